@@ -9,10 +9,10 @@ import argparse
 
 import numpy as np
 
-from armwise.campaign import Campaign
-from armwise.evidence import Buckets, Evidence
 from armwise.learning.beliefs import learn
+from armwise.learning.evidence import Buckets, Evidence
 from armwise.policies.allocation import probabilities
+from armwise.schema.campaign import Campaign
 from armwise_app.terminal import print_table
 from armwise_producer.simulation.comparison import Estimate
 

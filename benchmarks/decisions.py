@@ -22,9 +22,9 @@ import numpy as np
 from armwise import Client
 from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
-from armwise.control import publish
-from armwise.events import Configure, Totals
-from armwise.view import View, total_events
+from armwise.schema.events import Configure, Totals
+from armwise.storage.control import publish
+from armwise.storage.view import View, total_events
 from benchmarks.rig import PEERS, Rig, rig, spread
 from tests.commands import Armwise
 

@@ -10,13 +10,13 @@ from itertools import count
 import numpy as np
 from confluent_kafka import Producer
 
-from armwise import layout
 from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
-from armwise.control import publish
-from armwise.events import Click, Configure, Impression, encode, now_ms
-from armwise.log import home_of
-from armwise.view import View, has_owner, total_events
+from armwise.schema.events import Click, Configure, Impression, encode, now_ms
+from armwise.storage import layout
+from armwise.storage.control import publish
+from armwise.storage.log import home_of
+from armwise.storage.view import View, has_owner, total_events
 from benchmarks.rig import Rig, resident_bytes, rig
 from tests.servers import wait_until
 

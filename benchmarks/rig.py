@@ -16,8 +16,8 @@ from typing import Any
 from confluent_kafka.admin import AdminClient
 
 from armwise.adapters.redis import RedisStore
-from armwise.settings import Settings
-from armwise.view import View
+from armwise.config.settings import Settings
+from armwise.storage.view import View
 from armwise_app.status import status
 from tests.commands import environment_of
 from tests.servers import Broker, Redis

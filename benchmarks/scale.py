@@ -8,9 +8,9 @@ from statistics import median
 
 from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
-from armwise.control import publish
-from armwise.events import Configure
-from armwise.view import View
+from armwise.schema.events import Configure
+from armwise.storage.control import publish
+from armwise.storage.view import View
 from benchmarks.rig import Rig, resident_bytes, rig, spread
 from tests.servers import wait_until
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from armwise.settings import Settings
-from armwise.view import View, has_owner
+from armwise.config.settings import Settings
+from armwise.storage.view import View, has_owner
 from tests.commands import Armwise
 from tests.servers import wait_until
 from tests.servers.common import common_servers, namespaces

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from armwise.settings import Settings
+from armwise.config.settings import Settings
 from armwise_app.cli import COMMANDS
 from tests.servers import free_port, wait_until
 

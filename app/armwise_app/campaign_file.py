@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from armwise.campaign import Campaign, Name
-from armwise.documents import read_document
+from armwise.config.validation import validated
 from armwise.errors import ArmwiseError
-from armwise.events import Configure
-from armwise.validation import validated
+from armwise.files.documents import read_document
+from armwise.schema.campaign import Campaign, Name
+from armwise.schema.events import Configure
 
 _STEERED = {"paused", "pin"}  # set by commands while a campaign runs, so a file that is silent on them leaves them be
 _LISTED = 8

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 from armwise import Client
 from armwise.adapters.memory import MemoryLog, MemoryStore
-from armwise.campaign import Campaign
-from armwise.control import publish
-from armwise.events import Configure, now_ms
+from armwise.config.validation import validated
+from armwise.schema.campaign import Campaign
+from armwise.schema.events import Configure, now_ms
 from armwise.sdk.checks import checked_name
 from armwise.sdk.errors import Closed
-from armwise.validation import validated
-from armwise.view import View
+from armwise.storage.control import publish
+from armwise.storage.view import View
 from armwise_app.status import Status, status
 from armwise_consumer.consumer import Consumer
 

@@ -6,10 +6,10 @@ from typing import TypedDict
 import numpy as np
 
 from armwise.arrays import Floats
-from armwise.campaign import PolicyName
 from armwise.learning.beliefs import Beliefs
 from armwise.policies.allocation import probabilities
 from armwise.policies.quadrature import chance_of_best
+from armwise.schema.campaign import PolicyName
 from armwise_app import formats
 from armwise_app.charts import duration
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from armwise.durations import parse_duration
+from armwise.config.durations import parse_duration
 from armwise_app.terminal import printable
 from armwise_producer.logs.layout import USUAL_NAMES, Layout
 

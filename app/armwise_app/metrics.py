@@ -7,9 +7,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from armwise.errors import ArmwiseError
-from armwise.layout import Head
-from armwise.log import Log
-from armwise.view import View
+from armwise.storage.layout import Head
+from armwise.storage.log import Log
+from armwise.storage.view import View
 from armwise_app.pipeline import Pipeline, lag
 from armwise_consumer.rejects import Reason
 

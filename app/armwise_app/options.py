@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from armwise.settings import Settings
+from armwise.config.settings import Settings
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 

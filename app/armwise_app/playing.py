@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from armwise.documents import SUFFIXES
 from armwise.errors import ArmwiseError
-from armwise.output import writing
+from armwise.files.documents import SUFFIXES
+from armwise.files.output import writing
 from armwise_app.terminal import printable
 from armwise_producer.generated import ROWS, generate_matrix
 from armwise_producer.matrix import Matrix, open_matrix

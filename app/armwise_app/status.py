@@ -8,10 +8,10 @@ from typing import TypedDict
 import click
 import msgspec
 
-from armwise.layout import Summary
 from armwise.learning.beliefs import learn
 from armwise.sdk.errors import UnknownCampaign
-from armwise.view import View
+from armwise.storage.layout import Summary
+from armwise.storage.view import View
 from armwise_app import formats
 from armwise_app.learned import ESTIMATES, CampaignStatus, DelayStatus, describe, estimates, leaders, within
 from armwise_app.pipeline import Pipeline

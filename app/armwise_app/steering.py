@@ -7,16 +7,16 @@ from difflib import get_close_matches
 
 import click
 
-from armwise import control
 from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
-from armwise.campaign import Campaign
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.events import Configure, Control
-from armwise.log import Log
-from armwise.settings import Settings
-from armwise.store import Store
-from armwise.view import View
+from armwise.schema.campaign import Campaign
+from armwise.schema.events import Configure, Control
+from armwise.storage import control
+from armwise.storage.log import Log
+from armwise.storage.store import Store
+from armwise.storage.view import View
 from armwise_app.terminal import printable
 from armwise_consumer.pending import Known, known_campaigns
 

@@ -18,19 +18,19 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from armwise.client import Client
+    from armwise.config.settings import Settings
+    from armwise.sdk.client import Client
     from armwise.sdk.decisions import Decision, Decisions
     from armwise.sdk.errors import NoLiveArm, NoSnapshot, UnknownCampaign
-    from armwise.settings import Settings
 else:
     # These bring in NumPy and pydantic, which a command that only prints its help should not wait for.
     _MODULES = {
-        "Client": "client",
+        "Client": "sdk.client",
         "Decision": "sdk.decisions",
         "Decisions": "sdk.decisions",
         "NoLiveArm": "sdk.errors",
         "NoSnapshot": "sdk.errors",
-        "Settings": "settings",
+        "Settings": "config.settings",
         "UnknownCampaign": "sdk.errors",
     }
 

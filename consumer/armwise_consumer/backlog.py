@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from armwise.log import Records
+from armwise.storage.log import Records
 
 _SLICE_BYTES = 1_200_000
 _CAUGHT_UP_BYTES = 1 << 19  # a poll that brings less has emptied the log

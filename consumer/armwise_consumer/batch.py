@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import compress
 
 from armwise.arrays import Bools, Ints
-from armwise.events import Control, Event
+from armwise.schema.events import Control, Event
 from armwise_consumer.lines import Lines
 
 

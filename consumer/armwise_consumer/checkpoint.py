@@ -11,12 +11,12 @@ from typing import NamedTuple
 import msgspec
 from xxhash import xxh3_64_intdigest
 
-from armwise import layout
 from armwise.errors import ArmwiseError, Gap
-from armwise.homes import Homed
-from armwise.limits import MAX_LINE_BYTES
-from armwise.log import Log
-from armwise.store import FORMAT
+from armwise.schema.limits import MAX_LINE_BYTES
+from armwise.storage import layout
+from armwise.storage.homes import Homed
+from armwise.storage.log import Log
+from armwise.storage.store import FORMAT
 from armwise_consumer.image import Image
 
 

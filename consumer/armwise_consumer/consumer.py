@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import partial
 
-from armwise import layout
 from armwise.errors import Gap
-from armwise.events import now_ms
-from armwise.homes import fix_homes
-from armwise.layout import Head
-from armwise.log import Log, Records, Span
-from armwise.store import Store
-from armwise.view import View
+from armwise.schema.events import now_ms
+from armwise.storage import layout
+from armwise.storage.homes import fix_homes
+from armwise.storage.layout import Head
+from armwise.storage.log import Log, Records, Span
+from armwise.storage.store import Store
+from armwise.storage.view import View
 from armwise_consumer import gaps
 from armwise_consumer.backlog import Backlog, part
 from armwise_consumer.checkpoint import Shelves

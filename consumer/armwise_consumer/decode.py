@@ -9,12 +9,12 @@ from typing import cast
 import msgspec
 import numpy as np
 
-from armwise import events
 from armwise.arrays import Ints
-from armwise.durations import millis
-from armwise.events import Click, Control, Event, Forwarded, Impression, Line
-from armwise.layout import Head
-from armwise.limits import EARLIEST_TS, MAX_SKEW_MS
+from armwise.config.durations import millis
+from armwise.schema import events
+from armwise.schema.events import Click, Control, Event, Forwarded, Impression, Line
+from armwise.schema.limits import EARLIEST_TS, MAX_SKEW_MS
+from armwise.storage.layout import Head
 from armwise_consumer.batch import Batch
 from armwise_consumer.lines import Lines
 from armwise_consumer.rejects import Reason, Rejects

@@ -7,16 +7,16 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 
-from armwise.campaign import Campaign
 from armwise.errors import ArmwiseError
-from armwise.events import Click, Control, Impression, Reset, now_ms
-from armwise.homes import count_homes
-from armwise.layout import Head
-from armwise.log import Log, Span, home_of
-from armwise.output import writing
-from armwise.spreadsheet import FORMULA
-from armwise.store import Store
-from armwise.view import View, has_owner
+from armwise.files.output import writing
+from armwise.files.spreadsheet import FORMULA
+from armwise.schema.campaign import Campaign
+from armwise.schema.events import Click, Control, Impression, Reset, now_ms
+from armwise.storage.homes import count_homes
+from armwise.storage.layout import Head
+from armwise.storage.log import Log, Span, home_of
+from armwise.storage.store import Store
+from armwise.storage.view import View, has_owner
 from armwise_consumer.audit.recount import Recount, Shown, Tally
 from armwise_consumer.windows import Windows
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from armwise.errors import Gap
-from armwise.layout import Head
-from armwise.log import Log, Span
+from armwise.storage.layout import Head
+from armwise.storage.log import Log, Span
 from armwise_consumer.partition import identify
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Struct
 
-from armwise import layout
-from armwise.layout import Head, Summary
-from armwise.store import Command, Store
+from armwise.storage import layout
+from armwise.storage.layout import Head, Summary
+from armwise.storage.store import Command, Store
 from armwise_consumer.waiting import WaitingClick
 
 _KEYS_PER_READ = 1000

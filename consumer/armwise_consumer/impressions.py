@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from armwise import layout
 from armwise.arrays import Ints
-from armwise.ledger import CLICKED
-from armwise.store import Command
+from armwise.storage import layout
+from armwise.storage.ledger import CLICKED
+from armwise.storage.store import Command
 
 _PAGE_BITS = 8
 _PAGE = 1 << _PAGE_BITS

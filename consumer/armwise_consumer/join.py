@@ -17,14 +17,15 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from armwise import events, ledger, limits
 from armwise.arrays import Ints
-from armwise.campaign import Campaign
 from armwise.errors import ArmwiseError
-from armwise.events import Click, Configure, Control, Reset, Totals
-from armwise.layout import Head
-from armwise.ledger import CLICKED, TIME_MASK
-from armwise.rejected import Origin
+from armwise.schema import events, limits
+from armwise.schema.campaign import Campaign
+from armwise.schema.events import Click, Configure, Control, Reset, Totals
+from armwise.schema.rejected import Origin
+from armwise.storage import ledger
+from armwise.storage.layout import Head
+from armwise.storage.ledger import CLICKED, TIME_MASK
 from armwise_consumer.batch import Batch
 from armwise_consumer.impressions import OpenImpressions
 from armwise_consumer.lines import Lines

@@ -4,12 +4,12 @@ import logging
 import secrets
 from collections.abc import Iterator, Sequence
 
-from armwise import layout
 from armwise.errors import ArmwiseError
-from armwise.events import now_ms
-from armwise.layout import Head
-from armwise.log import Log, Span
-from armwise.store import Command, Store
+from armwise.schema.events import now_ms
+from armwise.storage import layout
+from armwise.storage.layout import Head
+from armwise.storage.log import Log, Span
+from armwise.storage.store import Command, Store
 from armwise_consumer.checkpoint import Shelves, checkpoints, progress
 from armwise_consumer.gaps import find_gap
 from armwise_consumer.image import Image

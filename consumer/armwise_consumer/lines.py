@@ -5,8 +5,8 @@ from io import BytesIO
 import numpy as np
 
 from armwise.arrays import Ints
-from armwise.log import Records
-from armwise.rejected import Origin
+from armwise.schema.rejected import Origin
+from armwise.storage.log import Records
 
 
 class Lines:

@@ -4,10 +4,10 @@ import threading
 from contextlib import closing
 
 from armwise.errors import ArmwiseError
-from armwise.homes import fix_homes
-from armwise.layout import Head
-from armwise.log import Log
-from armwise.store import Store
+from armwise.storage.homes import fix_homes
+from armwise.storage.layout import Head
+from armwise.storage.log import Log
+from armwise.storage.store import Store
 from armwise_consumer import gaps
 from armwise_consumer.checkpoint import Shelves
 from armwise_consumer.lease import Fenced, Lease

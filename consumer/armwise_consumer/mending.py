@@ -10,10 +10,10 @@ from typing import BinaryIO
 import msgspec
 
 from armwise.errors import ArmwiseError, Unavailable
-from armwise.events import UNREADABLE, Click, Impression, check_size, decode, now_ms, pack
-from armwise.limits import MAX_LINE_BYTES
-from armwise.log import Log, home_of
-from armwise.rejected import Origin, Rejected
+from armwise.schema.events import UNREADABLE, Click, Impression, check_size, decode, now_ms, pack
+from armwise.schema.limits import MAX_LINE_BYTES
+from armwise.schema.rejected import Origin, Rejected
+from armwise.storage.log import Log, home_of
 from armwise_consumer.audit.recount import resolve
 
 _EXAMPLES = 3

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from armwise.errors import Gap, Unavailable
-from armwise.events import Tick, encode
-from armwise.log import Log, Position, Publisher
-from armwise.rejected import Rejected
+from armwise.schema.events import Tick, encode
+from armwise.schema.rejected import Rejected
+from armwise.storage.log import Log, Position, Publisher
 from armwise_consumer.checkpoint import Shelves, pieces
 from armwise_consumer.image import Image
 from armwise_consumer.partition import Outgoing

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh32_intdigest
 
-from armwise import layout
-from armwise.log import Records
-from armwise.rejected import Rejected
-from armwise.store import Command
+from armwise.schema.rejected import Rejected
+from armwise.storage import layout
+from armwise.storage.log import Records
+from armwise.storage.store import Command
 from armwise_consumer.decode import decode
 from armwise_consumer.image import Image
 from armwise_consumer.join import Join

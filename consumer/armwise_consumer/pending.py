@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from armwise import events
-from armwise.campaign import Campaign
 from armwise.errors import ArmwiseError
-from armwise.events import Configure
-from armwise.homes import count_homes
-from armwise.log import Log, Records, home_of
-from armwise.store import Store
-from armwise.view import View
+from armwise.schema import events
+from armwise.schema.campaign import Campaign
+from armwise.schema.events import Configure
+from armwise.storage.homes import count_homes
+from armwise.storage.log import Log, Records, home_of
+from armwise.storage.store import Store
+from armwise.storage.view import View
 
 _LOOK_BACK, _LOOK_FOR_S = 200_000, 3.0  # records and seconds, so that a long backlog does not hold a command up
 _MARK = b'"armwise.configure"'

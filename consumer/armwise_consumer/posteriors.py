@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from armwise import layout
 from armwise.learning.beliefs import learn
-from armwise.snapshot import Snapshot
-from armwise.store import Command
+from armwise.storage import layout
+from armwise.storage.snapshot import Snapshot
+from armwise.storage.store import Command
 from armwise_consumer.tally import Tally
 
 _TURN_BYTES = 1 << 20  # of ledgers in one turn, which keeps a turn to some milliseconds

@@ -2,8 +2,8 @@
 
 from enum import Enum
 
-from armwise.layout import Head
-from armwise.rejected import Counter, Origin, Rejected
+from armwise.schema.rejected import Counter, Origin, Rejected
+from armwise.storage.layout import Head
 
 
 class Reason(Enum):

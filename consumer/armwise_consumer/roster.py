@@ -7,14 +7,15 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from armwise import layout, limits
 from armwise.arrays import Ints
-from armwise.campaign import Campaign
-from armwise.durations import millis
+from armwise.config.durations import millis
 from armwise.errors import ArmwiseError
-from armwise.events import Event
-from armwise.layout import About, Head
-from armwise.ledger import ARM_SHIFT, CLICKED, HOLDOUT, SHOWN, TIME_MASK
+from armwise.schema import limits
+from armwise.schema.campaign import Campaign
+from armwise.schema.events import Event
+from armwise.storage import layout
+from armwise.storage.layout import About, Head
+from armwise.storage.ledger import ARM_SHIFT, CLICKED, HOLDOUT, SHOWN, TIME_MASK
 
 REFUSED = TIME_MASK  # in place of a code, for an event past a limit
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from armwise.arrays import Ints
-from armwise.events import Forwarded, encode, source_of
-from armwise.layout import Head
-from armwise.limits import MAX_LINE_BYTES, MAX_SKEW_MS
-from armwise.log import home_of
+from armwise.schema.events import Forwarded, encode, source_of
+from armwise.schema.limits import MAX_LINE_BYTES, MAX_SKEW_MS
+from armwise.storage.layout import Head
+from armwise.storage.log import home_of
 from armwise_consumer.batch import Batch
 from armwise_consumer.lines import Lines
 

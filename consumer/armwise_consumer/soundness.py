@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from armwise import events, layout, ledger
+from armwise.schema import events
+from armwise.storage import layout, ledger
 from armwise_consumer.image import Image
 
 _LARGEST = 2**62  # leaves room to add to a number in 64 bits

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from armwise import layout, ledger
 from armwise.arrays import Ints
-from armwise.layout import Summary
-from armwise.ledger import CLICKED, DELAY, IMPORTED, KIND_MASK, Rows
-from armwise.limits import EARLIEST_TS
-from armwise.snapshot import Stored
-from armwise.store import Command
+from armwise.schema.limits import EARLIEST_TS
+from armwise.storage import layout, ledger
+from armwise.storage.layout import Summary
+from armwise.storage.ledger import CLICKED, DELAY, IMPORTED, KIND_MASK, Rows
+from armwise.storage.snapshot import Stored
+from armwise.storage.store import Command
 from armwise_consumer.image import SavedCampaign
 from armwise_consumer.roster import Member, Roster
 

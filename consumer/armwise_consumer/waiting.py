@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from armwise import layout
 from armwise.arrays import Ints
-from armwise.rejected import Origin
-from armwise.store import Command
+from armwise.schema.rejected import Origin
+from armwise.storage import layout
+from armwise.storage.store import Command
 
 
 class WaitingClick(Struct, gc=False):

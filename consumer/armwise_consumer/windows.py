@@ -13,8 +13,8 @@ from array import array
 import numpy as np
 from numpy.typing import NDArray
 
-from armwise.campaign import Campaign
-from armwise.durations import millis
+from armwise.config.durations import millis
+from armwise.schema.campaign import Campaign
 
 _PROMPT_MS = 300_000
 _SURPRISING_CLICKS = 7  # so many expected and none seen happens by chance once in a thousand

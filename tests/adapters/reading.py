@@ -2,7 +2,7 @@
 
 import time
 
-from armwise.settings import Settings
+from armwise.config.settings import Settings
 
 READERS = ["kafka-python", "confluent"]
 

@@ -6,12 +6,12 @@ import time
 
 import pytest
 
-from armwise import layout
 from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
-from armwise.control import publish
-from armwise.settings import Settings
-from armwise.view import View, total_events
+from armwise.config.settings import Settings
+from armwise.storage import layout
+from armwise.storage.control import publish
+from armwise.storage.view import View, total_events
 from tests.adapters.cluster import USERS, Cluster
 from tests.adapters.failing import PASSWORD, patiently
 from tests.adapters.reading import changed

@@ -13,8 +13,8 @@ from kafka.admin import ConfigResource
 
 from armwise.adapters.kafka import KafkaLog
 from armwise.errors import ArmwiseError, Unavailable
-from armwise.events import now_ms
-from armwise.log import Span
+from armwise.schema.events import now_ms
+from armwise.storage.log import Span
 from tests.adapters.failing import refusal
 from tests.adapters.reading import READERS, Member, append, changed, scanned
 from tests.servers import free_port, wait_until
@@ -169,7 +169,7 @@ def test_rebalances_under_a_backlog_neither_skip_nor_repeat(settings, reader, op
 
 def test_a_forked_child_connects_afresh(settings):
     script = (
-        "import os, sys; from armwise.adapters.kafka import KafkaLog; from armwise.settings import Settings\n"
+        "import os, sys; from armwise.adapters.kafka import KafkaLog; from armwise.config.settings import Settings\n"
         "log = KafkaLog(Settings(kafka=sys.argv[1], namespace=sys.argv[2], partitions=1)); log.ensure_topics()\n"
         "if os.fork(): sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))\n"
         "print(log.publisher().send(log.topics.events, b'x').result().offset)"

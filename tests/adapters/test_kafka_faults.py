@@ -11,8 +11,8 @@ from kafka import KafkaAdminClient
 from kafka.admin import ConfigResource
 
 from armwise.adapters.kafka import KafkaLog
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError, Unavailable
-from armwise.settings import Settings
 from tests.adapters.failing import patiently, refusal
 from tests.adapters.reading import READERS, Member, append, changed, scanned
 from tests.servers import Broker, Brokers, wait_until
@@ -22,7 +22,7 @@ SHORT_SESSION_MS = 1500
 MEMBER = f"""
 import sys
 from armwise.adapters.kafka import KafkaLog, reader
-from armwise.settings import Settings
+from armwise.config.settings import Settings
 reader.SESSION_MS = {SHORT_SESSION_MS}
 log = KafkaLog(Settings(kafka=sys.argv[1], namespace=sys.argv[2], kafka_client=sys.argv[3]))
 member = log.subscribe(log.topics.events, log.topics.group)

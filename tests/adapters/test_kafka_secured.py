@@ -9,8 +9,8 @@ from kafka import KafkaAdminClient
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ACLResourcePatternType, ResourcePattern, ResourceType
 
 from armwise.adapters.kafka import KafkaLog
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.settings import Settings
 from tests.adapters.failing import PASSWORD, patiently, refusal
 from tests.adapters.reading import Member, append, changed, scanned
 from tests.servers import wait_until

@@ -13,8 +13,8 @@ from armwise.adapters.common import MAX_RECORD_BYTES
 from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.memory import MemoryLog
 from armwise.errors import ArmwiseError, Gap, Unavailable
-from armwise.events import now_ms
-from armwise.log import Span, home_of
+from armwise.schema.events import now_ms
+from armwise.storage.log import Span, home_of
 from tests.adapters.reading import READERS, Member, append, changed, scanned
 from tests.servers import wait_until
 

@@ -3,8 +3,8 @@
 import pytest
 
 from armwise.adapters.redis import RedisStore
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError, Unavailable
-from armwise.settings import Settings
 from tests.adapters.cluster import USERS, Cluster, tls_config
 from tests.adapters.failing import PASSWORD, patiently, refusal
 from tests.servers import Redis, Sentinel, free_port, wait_until

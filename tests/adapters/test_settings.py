@@ -1,6 +1,6 @@
 import pytest
 
-from armwise.settings import Settings
+from armwise.config.settings import Settings
 from tests.adapters.failing import PASSWORD, refusal
 
 LOGIN = {"kafka_username": "user", "kafka_password": PASSWORD}

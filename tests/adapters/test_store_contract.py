@@ -8,8 +8,8 @@ import pytest
 
 from armwise.adapters.memory import MemoryStore
 from armwise.adapters.redis import RedisStore
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.settings import Settings
 from tests.adapters.cluster import Cluster
 
 

@@ -8,8 +8,8 @@ from xxhash import xxh3_64_intdigest
 
 from armwise.errors import ArmwiseError
 from armwise.learning.beliefs import learn
-from armwise.store import FORMAT
-from armwise.view import View
+from armwise.storage.store import FORMAT
+from armwise.storage.view import View
 from armwise_consumer.audit.run import audit
 from armwise_consumer.checkpoint import Piece
 from armwise_consumer.image import Image

@@ -4,8 +4,8 @@ import json
 from functools import cached_property
 
 from armwise.adapters.memory import MemoryLog, MemoryStore
-from armwise.log import home_of
-from armwise.view import View
+from armwise.storage.log import home_of
+from armwise.storage.view import View
 from armwise_consumer.audit.recount import Recount
 from armwise_consumer.consumer import Consumer
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from armwise import layout
-from armwise.view import View
+from armwise.storage import layout
+from armwise.storage.view import View
 from armwise_consumer.audit import stored
 from armwise_consumer.audit.run import audit
 from armwise_consumer.export import export

@@ -10,10 +10,10 @@ import pytest
 from kafka import TopicPartition
 from kafka.admin import KafkaAdminClient
 
-from armwise.events import encode, now_ms
-from armwise.log import home_of
-from armwise.rejected import Origin, Rejected
-from armwise.view import View, total_events
+from armwise.schema.events import encode, now_ms
+from armwise.schema.rejected import Origin, Rejected
+from armwise.storage.log import home_of
+from armwise.storage.view import View, total_events
 from tests.audit.logs import RESET, World, click, impression
 from tests.audit.traffic import Traffic
 from tests.servers import wait_until

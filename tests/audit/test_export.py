@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from armwise.errors import ArmwiseError
-from armwise.events import now_ms
+from armwise.schema.events import now_ms
 from armwise_consumer import export as exporting
 from armwise_consumer.export import Exported, export
 from tests.audit.logs import RESET, START, TICK, World, click, configure, impression

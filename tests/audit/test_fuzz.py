@@ -61,7 +61,7 @@ def test_the_samples_are_read_to_the_end_while_they_are_whole():
 CAPPED = r"""
 import resource
 from armwise.adapters.memory import log
-from armwise.view import View
+from armwise.storage.view import View
 from tests.audit import fuzz
 from tests.audit.logs import World
 

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import asdict
 
-from armwise import limits
-from armwise.evidence import Buckets
-from armwise.view import View, total_events
+from armwise.learning.evidence import Buckets
+from armwise.schema import limits
+from armwise.storage.view import View, total_events
 from armwise_consumer.audit.recount import Recount
 from armwise_consumer.audit.run import audit
 from armwise_consumer.rejects import Reason

@@ -5,7 +5,7 @@ import struct
 import pytest
 from msgspec.structs import asdict
 
-from armwise.events import Forwarded, encode
+from armwise.schema.events import Forwarded, encode
 from armwise_consumer.audit.recount import Arm
 from tests.audit.logs import RESET, START, TICK, World, click, configure, impression, line
 

@@ -3,8 +3,8 @@
 import struct
 from datetime import UTC, datetime
 
-from armwise.events import Forwarded, encode
-from armwise.log import home_of
+from armwise.schema.events import Forwarded, encode
+from armwise.storage.log import home_of
 from tests.audit.logs import TICK, configure, line
 
 CAMPAIGNS = ["suv", "van", "é", "cab"]

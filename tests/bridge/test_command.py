@@ -10,8 +10,8 @@ from kafka import TopicPartition
 from kafka.admin import KafkaAdminClient, NewTopic
 
 from armwise.adapters.kafka import KafkaLog
-from armwise.events import now_ms
-from armwise.settings import Settings
+from armwise.config.settings import Settings
+from armwise.schema.events import now_ms
 from tests.commands import Armwise
 from tests.servers import Broker, wait_until
 

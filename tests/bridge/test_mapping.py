@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from armwise.errors import ArmwiseError
-from armwise.events import decode
+from armwise.schema.events import decode
 from armwise_producer.bridge.config import Config, read_config
 from armwise_producer.bridge.mapping import Mapped, Mapper, Unmapped
 

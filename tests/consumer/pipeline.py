@@ -5,11 +5,11 @@ from contextlib import closing
 
 from msgspec.structs import asdict
 
-from armwise.control import publish
-from armwise.events import Configure, now_ms
-from armwise.homes import fix_homes
-from armwise.log import home_of
-from armwise.view import View, total_events
+from armwise.schema.events import Configure, now_ms
+from armwise.storage.control import publish
+from armwise.storage.homes import fix_homes
+from armwise.storage.log import home_of
+from armwise.storage.view import View, total_events
 from armwise_app.status import status
 from armwise_consumer.consumer import Consumer
 

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 import pytest
 
-from armwise.campaign import Campaign
-from armwise.durations import format_duration, parse_duration
-from armwise.view import View
+from armwise.config.durations import format_duration, parse_duration
+from armwise.schema.campaign import Campaign
+from armwise.storage.view import View
 from tests.consumer.pipeline import click, impression
 
 

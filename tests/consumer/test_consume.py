@@ -12,7 +12,7 @@ import redis
 from confluent_kafka import Producer
 
 from armwise.adapters.redis import RedisStore
-from armwise.view import View, has_owner
+from armwise.storage.view import View, has_owner
 from armwise_consumer.consumer import Consumer
 from tests.consumer.pipeline import Pipeline, click, impression
 from tests.servers import Redis, free_port, wait_until

@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from armwise import limits
 from armwise.adapters.memory import MemoryLog, MemoryStore
-from armwise.events import Reset, Totals
+from armwise.schema import limits
+from armwise.schema.events import Reset, Totals
 from tests.consumer.pipeline import Clock, Pipeline, click, impression
 
 HOUR = 3_600_000

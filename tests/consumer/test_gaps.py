@@ -6,13 +6,13 @@ import pytest
 import redis
 from kafka import TopicPartition
 
-from armwise import layout
-from armwise.control import publish
 from armwise.errors import Gap
-from armwise.events import Configure, Totals
-from armwise.homes import count_homes
-from armwise.log import home_of
-from armwise.view import View
+from armwise.schema.events import Configure, Totals
+from armwise.storage import layout
+from armwise.storage.control import publish
+from armwise.storage.homes import count_homes
+from armwise.storage.log import home_of
+from armwise.storage.view import View
 from armwise_consumer.checkpoint import checkpoints
 from armwise_consumer.consumer import Consumer
 from armwise_consumer.loss import accept_loss

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armwise.ledger import CLICKED
+from armwise.storage.ledger import CLICKED
 from armwise_consumer.impressions import OpenImpressions
 
 

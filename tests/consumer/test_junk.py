@@ -2,9 +2,9 @@
 
 import pytest
 
-from armwise import limits
-from armwise.events import Configure
-from armwise.log import home_of
+from armwise.schema import limits
+from armwise.schema.events import Configure
+from armwise.storage.log import home_of
 from armwise_consumer.audit.run import audit
 from tests.consumer.pipeline import impression
 

@@ -8,13 +8,14 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from armwise import layout, limits
 from armwise.adapters.memory import MemoryLog, MemoryStore
 from armwise.errors import ArmwiseError, Unavailable
-from armwise.events import Configure, Forwarded, encode, now_ms
-from armwise.log import Records
-from armwise.rejected import Origin, Rejected
-from armwise.view import View, has_owner
+from armwise.schema import limits
+from armwise.schema.events import Configure, Forwarded, encode, now_ms
+from armwise.schema.rejected import Origin, Rejected
+from armwise.storage import layout
+from armwise.storage.log import Records
+from armwise.storage.view import View, has_owner
 from armwise_app.steering import Steering
 from armwise_consumer import lease
 from armwise_consumer.backlog import Backlog

@@ -8,10 +8,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from armwise.control import publish
-from armwise.events import Click, Configure, Impression, decode, encode, now_ms
-from armwise.log import home_of
-from armwise.view import View
+from armwise.schema.events import Click, Configure, Impression, decode, encode, now_ms
+from armwise.storage.control import publish
+from armwise.storage.log import home_of
+from armwise.storage.view import View
 from armwise_app.status import status
 from armwise_producer.replay import RunningConsumer
 from tests.demo.matrices import ADS, MACHINES, UCB_ON_ADS, column, machines, plain_ucb, write_matrix

@@ -8,7 +8,7 @@ import subprocess
 import httpx
 import pytest
 
-from armwise.settings import Settings
+from armwise.config.settings import Settings
 from tests.commands import Armwise
 from tests.servers import free_port, wait_until
 

@@ -12,9 +12,9 @@ from confluent_kafka.admin import AdminClient
 
 from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
+from armwise.config.settings import Settings
 from armwise.errors import Unavailable
-from armwise.settings import Settings
-from armwise.view import View
+from armwise.storage.view import View
 from tests.commands import Armwise
 from tests.servers import Brokers, Sentinel, wait_until
 

@@ -8,8 +8,8 @@ from itertools import cycle, islice
 
 import msgspec
 
-from armwise.control import publish
-from armwise.rejected import Rejected
+from armwise.schema.rejected import Rejected
+from armwise.storage.control import publish
 from tests.commands import Armwise
 from tests.faults.kinds import KINDS
 from tests.faults.traffic import BRIEF, Traffic

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from armwise.adapters.redis import RedisStore
-from armwise.ledger import CLICKED
+from armwise.storage.ledger import CLICKED
 from armwise_consumer import decode
 from armwise_consumer.join import Join
 

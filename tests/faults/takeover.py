@@ -8,9 +8,9 @@ from kafka import KafkaAdminClient
 
 from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
-from armwise.events import Impression, encode, pack
-from armwise.settings import Settings
-from armwise.view import View
+from armwise.config.settings import Settings
+from armwise.schema.events import Impression, encode, pack
+from armwise.storage.view import View
 from tests.commands import Armwise
 from tests.faults.rig import READERS
 from tests.servers import Broker, Redis, wait_until

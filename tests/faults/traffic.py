@@ -8,9 +8,9 @@ from collections import defaultdict
 
 from confluent_kafka import Producer
 
-from armwise.events import Configure, now_ms
-from armwise.layout import Counters
-from armwise.log import Topics, home_of
+from armwise.schema.events import Configure, now_ms
+from armwise.storage.layout import Counters
+from armwise.storage.log import Topics, home_of
 
 CAMPAIGNS = [f"campaign-{number}" for number in range(24)]
 ARMS = [f"ad-{number}" for number in range(10)]

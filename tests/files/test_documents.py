@@ -1,9 +1,9 @@
 import pytest
 
-from armwise.campaign import Campaign
-from armwise.documents import MAX_CHARACTERS, read_document
+from armwise.config.validation import validated
 from armwise.errors import ArmwiseError
-from armwise.validation import validated
+from armwise.files.documents import MAX_CHARACTERS, read_document
+from armwise.schema.campaign import Campaign
 from armwise_app.campaign_file import read_campaigns
 from armwise_producer.scenario import Scenario
 

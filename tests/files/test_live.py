@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from armwise import Client
-from armwise.control import wait_until_applied
-from armwise.view import View
+from armwise.storage.control import wait_until_applied
+from armwise.storage.view import View
 
 TOTALS = "arm,impressions,clicks\nA,1000,10\nB,1000,200\nC,10,1\n"
 

@@ -9,9 +9,9 @@ import redis
 
 from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
-from armwise.events import Configure, Reset, Totals, now_ms
-from armwise.settings import Settings
-from armwise.store import FORMAT
+from armwise.config.settings import Settings
+from armwise.schema.events import Configure, Reset, Totals, now_ms
+from armwise.storage.store import FORMAT
 from tests.consumer.pipeline import Pipeline, click, impression
 from tests.servers import Broker, Redis
 

@@ -9,8 +9,8 @@ import pytest
 import redis
 
 from armwise.adapters.kafka import KafkaLog
-from armwise.store import FORMAT
-from armwise.view import View
+from armwise.storage.store import FORMAT
+from armwise.storage.view import View
 from armwise_consumer.loss import accept_loss
 from tests.consumer.pipeline import Pipeline, click, impression
 

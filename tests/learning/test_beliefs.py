@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from armwise.campaign import POLICIES
 from armwise.learning.beliefs import learn
 from armwise.learning.delay import EDGES, bin_of
 from armwise.policies.allocation import probabilities
 from armwise.policies.quadrature import chance_of_best
+from armwise.schema.campaign import POLICIES
 from tests.learning.traffic import DAY, DELAYS, HOUR, MINUTE, NOW, SECOND, clicked, evenly, evidence, means, stored
 
 UNTRIED = clicked(evenly(0, 0), 0)

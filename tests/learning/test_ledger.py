@@ -3,9 +3,9 @@ import struct
 import numpy as np
 import pytest
 
-from armwise import ledger
 from armwise.learning.beliefs import learn
-from armwise.limits import EARLIEST_TS
+from armwise.schema.limits import EARLIEST_TS
+from armwise.storage import ledger
 from tests.learning.traffic import HOUR, MINUTE, clicked, evenly, evidence, stored
 
 ROW, LATER = struct.pack("<qq", 1000, 4), struct.pack("<dd", 2 + 2 + 7, -(4 + 4 + 49))

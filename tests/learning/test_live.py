@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from armwise import Client
-from armwise.control import publish, wait_until_applied
-from armwise.events import Click, Configure, Impression, encode
-from armwise.view import View
+from armwise.schema.events import Click, Configure, Impression, encode
+from armwise.storage.control import publish, wait_until_applied
+from armwise.storage.view import View
 from armwise_producer.scenario import Scenario
 from armwise_producer.simulation.comparison import Estimate
 from armwise_producer.simulation.contenders import CONTENDERS

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from armwise import ledger
-from armwise.campaign import Campaign
-from armwise.layout import Summary
-from armwise.limits import EARLIEST_TS
-from armwise.snapshot import Snapshot, Stored
+from armwise.schema.campaign import Campaign
+from armwise.schema.limits import EARLIEST_TS
+from armwise.storage import ledger
+from armwise.storage.layout import Summary
+from armwise.storage.snapshot import Snapshot, Stored
 
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
 NOW = 1_800_000_123_456

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from armwise.campaign import Campaign
-from armwise.evidence import Buckets, Evidence
 from armwise.learning.beliefs import learn
+from armwise.learning.evidence import Buckets, Evidence
+from armwise.schema.campaign import Campaign
 
 NOW = 1_800_000_000_000
 

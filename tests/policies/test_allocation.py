@@ -3,9 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from armwise.campaign import POLICIES
 from armwise.policies import ucb
 from armwise.policies.allocation import probabilities, shares
+from armwise.schema.campaign import POLICIES
 from tests.policies.beliefs import believed
 
 ARMS = {"a": (1000, 50), "b": (1000, 60), "c": (100, 3), "d": (1000, 10)}

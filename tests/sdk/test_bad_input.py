@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from armwise import ArmwiseError, Client, Decision
-from armwise.events import now_ms
-from armwise.limits import MAX_ID_LENGTH, MAX_NAME_LENGTH
-from armwise.view import total_events
+from armwise.schema.events import now_ms
+from armwise.schema.limits import MAX_ID_LENGTH, MAX_NAME_LENGTH
+from armwise.storage.view import total_events
 from tests.sdk.world import logged
 
 REFUSED = {

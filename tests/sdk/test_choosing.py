@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from armwise import NoLiveArm, NoSnapshot, UnknownCampaign
-from armwise.campaign import POLICIES
-from armwise.events import Configure, Reset
 from armwise.learning.beliefs import learn
 from armwise.policies.allocation import probabilities
+from armwise.schema.campaign import POLICIES
+from armwise.schema.events import Configure, Reset
 from armwise.sdk import chooser
 from armwise.sdk.menus import Menu
-from armwise.view import total_events
+from armwise.storage.view import total_events
 from tests.policies import reference
 from tests.sdk.world import logged
 

@@ -13,10 +13,10 @@ from operator import attrgetter, itemgetter
 import pytest
 
 from armwise import ArmwiseError, Unavailable
-from armwise.events import now_ms
-from armwise.log import home_of
+from armwise.schema.events import now_ms
 from armwise.sdk import courier
-from armwise.view import total_events
+from armwise.storage.log import home_of
+from armwise.storage.view import total_events
 from tests.sdk.world import logged
 from tests.servers import wait_until
 

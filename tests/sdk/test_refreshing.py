@@ -5,11 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from armwise import Client, NoSnapshot, Unavailable, UnknownCampaign, layout
+from armwise import Client, NoSnapshot, Unavailable, UnknownCampaign
 from armwise.adapters.memory import MemoryStore
-from armwise.events import Configure
-from armwise.log import home_of
+from armwise.schema.events import Configure
 from armwise.sdk import snapshots
+from armwise.storage import layout
+from armwise.storage.log import home_of
 from tests.sdk.world import World
 from tests.servers import wait_until
 

@@ -10,8 +10,8 @@ import pytest
 
 from armwise import Client
 from armwise.adapters.redis import RedisStore
-from armwise.settings import Settings
-from armwise.view import View, total_events
+from armwise.config.settings import Settings
+from armwise.storage.view import View, total_events
 from tests.commands import Armwise
 from tests.sdk.world import logged
 from tests.servers import Broker, Redis, free_port

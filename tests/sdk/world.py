@@ -7,9 +7,9 @@ from uuid import uuid4
 
 from armwise import Client, Unavailable
 from armwise.adapters.memory import MemoryLog, MemoryStore
-from armwise.control import publish
-from armwise.events import Configure, Totals
-from armwise.view import View
+from armwise.schema.events import Configure, Totals
+from armwise.storage.control import publish
+from armwise.storage.view import View
 from armwise_consumer.consumer import Consumer
 
 

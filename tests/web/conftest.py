@@ -4,7 +4,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from armwise.settings import Settings
+from armwise.config.settings import Settings
 from tests.commands import Armwise
 from tests.servers import wait_until
 from tests.web.serving import serving

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from armwise.control import publish
-from armwise.events import Configure
-from armwise.evidence import Buckets
-from armwise.layout import Summary
+from armwise.learning.evidence import Buckets
+from armwise.schema.events import Configure
+from armwise.storage.control import publish
+from armwise.storage.layout import Summary
 from armwise_app.dashboard.feeds import silence
 from armwise_app.dashboard.lift import lift
 from armwise_app.dashboard.traffic import traffic

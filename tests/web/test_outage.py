@@ -3,7 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from armwise.settings import Settings
+from armwise.config.settings import Settings
 from tests.commands import Armwise
 from tests.servers import Broker, Redis, free_port, wait_until
 from tests.web.serving import serving

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from armwise.events import now_ms
+from armwise.schema.events import now_ms
 from armwise_app.http.bodies import MAX_BODY_BYTES
 from tests.servers import wait_until
 from tests.web.serving import ODD_NAMES, click, impression

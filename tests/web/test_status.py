@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from armwise.adapters.memory import MemoryLog
-from armwise.events import encode, now_ms, pack
+from armwise.schema.events import encode, now_ms, pack
 from armwise_app import formats
 from armwise_app.embedded import Embedded
 from armwise_app.learned import leaders

@@ -6,7 +6,7 @@ import click
 
 from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
-from armwise.settings import Settings
+from armwise.config.settings import Settings
 from armwise_app.options import json_option, with_settings
 from armwise_app.terminal import print_json, printable
 from armwise_consumer.audit import run

@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from armwise.adapters.kafka import KafkaLog
-from armwise.events import now_ms
-from armwise.log import Log
-from armwise.settings import Settings
+from armwise.config.settings import Settings
+from armwise.schema.events import now_ms
+from armwise.storage.log import Log
 from armwise_app.options import with_settings
 from armwise_app.service import start_service
 from armwise_app.terminal import printable

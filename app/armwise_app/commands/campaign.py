@@ -7,13 +7,13 @@ from typing import Any
 import click
 
 from armwise.adapters.redis import RedisStore
-from armwise.campaign import POLICIES, Campaign
+from armwise.config.settings import Settings
+from armwise.config.validation import validated
 from armwise.errors import ArmwiseError
-from armwise.events import Configure, Reset
+from armwise.schema.campaign import POLICIES, Campaign
+from armwise.schema.events import Configure, Reset
 from armwise.sdk.checks import checked_name
-from armwise.settings import Settings
-from armwise.validation import validated
-from armwise.view import View
+from armwise.storage.view import View
 from armwise_app.campaign_file import declaration, differences, read_campaigns
 from armwise_app.options import json_option, with_settings
 from armwise_app.steering import steering

@@ -5,13 +5,13 @@ import click
 import msgspec
 import xxhash
 
-from armwise import layout as stored
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.events import Totals
-from armwise.limits import MAX_IMPORTS
-from armwise.log import home_of
-from armwise.settings import Settings
-from armwise.store import Store
+from armwise.schema.events import Totals
+from armwise.schema.limits import MAX_IMPORTS
+from armwise.storage import layout as stored
+from armwise.storage.log import home_of
+from armwise.storage.store import Store
 from armwise_app.formats import raw_rate
 from armwise_app.log_options import print_notes, with_layout
 from armwise_app.options import with_settings

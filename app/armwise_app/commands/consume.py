@@ -8,9 +8,9 @@ import click
 
 from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.settings import Settings
-from armwise.view import View
+from armwise.storage.view import View
 from armwise_app.options import with_settings
 from armwise_app.service import start_service
 from armwise_consumer.allocator import tune_allocator

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import click
 
-from armwise.campaign import POLICIES, PolicyName
 from armwise.errors import ArmwiseError
+from armwise.schema.campaign import POLICIES, PolicyName
 from armwise_app.demo.outcome import run_demo
 from armwise_app.demo.report import report
 from armwise_app.demo.text import print_outcome, write_rounds

@@ -6,10 +6,10 @@ from textwrap import fill
 
 import click
 
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
 from armwise.learning.beliefs import Beliefs, learn
-from armwise.settings import Settings
-from armwise.view import View
+from armwise.storage.view import View
 from armwise_app.formats import rate, raw_rate
 from armwise_app.log_options import print_notes, with_layout
 from armwise_app.options import json_option, with_settings

@@ -5,9 +5,9 @@ from typing import BinaryIO
 import click
 
 from armwise.adapters.kafka import KafkaLog
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.log import Log
-from armwise.settings import Settings
+from armwise.storage.log import Log
 from armwise_app.options import json_option, with_settings
 from armwise_app.terminal import print_json, print_table, printable
 from armwise_consumer import mending

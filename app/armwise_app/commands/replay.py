@@ -8,11 +8,11 @@ import click
 from armwise import Client
 from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
-from armwise.campaign import POLICIES, PolicyName
-from armwise.events import now_ms
+from armwise.config.settings import Settings
+from armwise.schema.campaign import POLICIES, PolicyName
+from armwise.schema.events import now_ms
 from armwise.sdk.checks import checked_name
-from armwise.settings import Settings
-from armwise.view import View
+from armwise.storage.view import View
 from armwise_app.options import json_option, with_settings
 from armwise_app.playing import load_matrix, playing_options, tell
 from armwise_app.progress import with_progress

@@ -8,9 +8,9 @@ import click
 
 from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.output import writing
-from armwise.settings import Settings
+from armwise.files.output import writing
 from armwise_app.http.app import application
 from armwise_app.http.guard import is_loopback
 from armwise_app.http.server import listen, run

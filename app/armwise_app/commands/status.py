@@ -4,9 +4,9 @@ from contextlib import closing
 import click
 
 from armwise.adapters.redis import RedisStore
+from armwise.config.settings import Settings
 from armwise.sdk.checks import checked_name
-from armwise.settings import Settings
-from armwise.view import View
+from armwise.storage.view import View
 from armwise_app import status as reports
 from armwise_app.options import json_option, with_settings
 from armwise_app.pipeline import Pipeline

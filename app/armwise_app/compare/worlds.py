@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from armwise.documents import SUFFIXES
 from armwise.errors import ArmwiseError
+from armwise.files.documents import SUFFIXES
 from armwise_app.playing import load_matrix, tell
 from armwise_producer.replay import Plan
 from armwise_producer.scenario import SHIPPED, read_scenario

@@ -3,12 +3,12 @@
 import numpy as np
 from markupsafe import Markup
 
-from armwise.campaign import Campaign
-from armwise.durations import format_duration
-from armwise.evidence import Evidence
-from armwise.layout import Summary
+from armwise.config.durations import format_duration
 from armwise.learning.beliefs import Beliefs, learn
-from armwise.snapshot import Snapshot
+from armwise.learning.evidence import Evidence
+from armwise.schema.campaign import Campaign
+from armwise.storage.layout import Summary
+from armwise.storage.snapshot import Snapshot
 from armwise_app import charts, formats
 from armwise_app.charts import GREY, Axis, duration, figure, tag
 from armwise_app.dashboard.feeds import silence

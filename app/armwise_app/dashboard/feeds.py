@@ -1,6 +1,6 @@
 """Tells a click feed that has stopped from one that is merely slow."""
 
-from armwise.layout import Summary
+from armwise.storage.layout import Summary
 
 _LONGEST_BATCH_MS = 2 * 3_600_000  # feeds that deliver hourly are common
 _MISSED_CLICKS = 20

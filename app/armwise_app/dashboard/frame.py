@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
-from armwise.events import now_ms
+from armwise.schema.events import now_ms
 from armwise_app.charts import STYLESHEET, duration, page, tag
 
 PAGE_ROWS = 25

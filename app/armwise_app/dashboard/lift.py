@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armwise.arrays import Floats
-from armwise.evidence import Buckets, Evidence
+from armwise.learning.evidence import Buckets, Evidence
 
 FEWEST_CLICKS = 5  # on each side; with fewer, the normal approximation fails
 _Z_95 = 1.96

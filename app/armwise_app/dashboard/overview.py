@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from markupsafe import Markup
 
-from armwise.layout import Summary
+from armwise.storage.layout import Summary
 from armwise_app import formats
 from armwise_app.charts import figure, grid, stats, table, tag
 from armwise_app.dashboard.feeds import silence

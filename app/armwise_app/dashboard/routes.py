@@ -7,7 +7,7 @@ from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
 from armwise.errors import ArmwiseError
-from armwise.view import View
+from armwise.storage.view import View
 from armwise_app.charts import tag
 from armwise_app.dashboard.campaign import campaign_page
 from armwise_app.dashboard.frame import framed, notices

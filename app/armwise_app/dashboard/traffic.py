@@ -3,7 +3,7 @@
 import numpy as np
 
 from armwise.arrays import Floats, Ints
-from armwise.evidence import Buckets
+from armwise.learning.evidence import Buckets
 
 _STEPS = 120
 _STRAYS = 0.001  # the earliest share of traffic is left out, or one wrong clock would squeeze the rest into a corner

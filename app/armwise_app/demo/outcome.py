@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from armwise.arrays import Bools, Floats, Ints
-from armwise.campaign import PolicyName
-from armwise.log import Position
+from armwise.schema.campaign import PolicyName
+from armwise.storage.log import Position
 from armwise_app.embedded import Embedded
 from armwise_app.progress import with_progress
 from armwise_app.status import Status

@@ -5,7 +5,7 @@ from markupsafe import Markup
 from numpy.typing import ArrayLike
 
 from armwise.arrays import Floats
-from armwise.campaign import PolicyName
+from armwise.schema.campaign import PolicyName
 from armwise_app import charts
 from armwise_app.charts import Axis, Bar, Series, figure, grid, tag
 from armwise_app.demo.outcome import Outcome, Run

@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 import numpy as np
 
-from armwise.output import writing
-from armwise.spreadsheet import as_text
+from armwise.files.output import writing
+from armwise.files.spreadsheet import as_text
 from armwise_app import formats
 from armwise_app.demo.outcome import Outcome
 from armwise_app.formats import counted

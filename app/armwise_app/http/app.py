@@ -10,9 +10,9 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from armwise import ArmwiseError, Client, NoLiveArm, NoSnapshot, Unavailable, UnknownCampaign
-from armwise.log import Log
-from armwise.store import Store
-from armwise.view import View
+from armwise.storage.log import Log
+from armwise.storage.store import Store
+from armwise.storage.view import View
 from armwise_app.dashboard.routes import add_dashboard
 from armwise_app.http.decisions import add_decisions
 from armwise_app.http.events import add_events

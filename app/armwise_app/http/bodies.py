@@ -13,8 +13,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from armwise.errors import ArmwiseError
-from armwise.events import LONG_LINE, Click, Id, Impression, Name, Timestamp, check_size, encode
-from armwise.limits import MAX_ARMS, MAX_NESTING
+from armwise.schema.events import LONG_LINE, Click, Id, Impression, Name, Timestamp, check_size, encode
+from armwise.schema.limits import MAX_ARMS, MAX_NESTING
 from armwise.sdk.checks import checked_time
 
 MAX_BODY_BYTES = 5_000_000

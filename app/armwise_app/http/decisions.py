@@ -5,7 +5,7 @@ from msgspec import Struct
 from msgspec.json import Decoder
 
 from armwise import ArmwiseError, Client, Decision
-from armwise.events import encode
+from armwise.schema.events import encode
 from armwise_app.http.bodies import JSON, Choose, ChooseMany, read_json
 from armwise_app.http.meter import Meter
 from armwise_app.http.replies import reply

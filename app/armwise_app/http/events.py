@@ -6,7 +6,7 @@ from fastapi import FastAPI, Request, Response
 from msgspec import Struct
 from msgspec.json import Decoder
 
-from armwise.events import Click
+from armwise.schema.events import Click
 from armwise_app.http.bodies import JSON, NDJSON, Clicked, Event, event_lines, line_of, media_type, read, read_json
 from armwise_app.http.intake import Intake
 from armwise_app.http.replies import reply

@@ -6,8 +6,8 @@ from contextlib import suppress
 from msgspec import Struct
 
 from armwise.errors import ArmwiseError
-from armwise.log import Log
-from armwise.view import View
+from armwise.storage.log import Log
+from armwise.storage.view import View
 from armwise_app.pipeline import lag
 
 _INTERVAL = 1.0

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from armwise.errors import ArmwiseError, Unavailable
-from armwise.events import pack
-from armwise.log import Log, Position, home_of
+from armwise.schema.events import pack
+from armwise.storage.log import Log, Position, home_of
 
 _PATIENCE = 8.0
 _MAX_WAITING_BYTES = 64_000_000

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 from starlette.responses import Response
 
-from armwise.events import encode
+from armwise.schema.events import encode
 
 
 class Problem(Struct):

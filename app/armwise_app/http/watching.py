@@ -8,7 +8,7 @@ from starlette.responses import PlainTextResponse
 
 from armwise import ArmwiseError, Unavailable, UnknownCampaign
 from armwise.sdk.checks import checked_name
-from armwise.view import View
+from armwise.storage.view import View
 from armwise_app.http.health import Health, Monitor
 from armwise_app.http.replies import reply
 from armwise_app.http.schema import Schema

@@ -1,7 +1,7 @@
 """The sizes and the errors that an adapter shares with its twin."""
 
 from armwise.errors import ArmwiseError, Gap
-from armwise.store import FORMAT
+from armwise.storage.store import FORMAT
 
 MAX_RECORD_BYTES = 1_040_000  # with its key and framing, such a value fits Kafka's default limit
 POLL_BYTES = 2 << 20  # about what one poll returns over a backlog

@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from armwise.arrays import Bools, Floats, Ints
-from armwise.evidence import Evidence
 from armwise.learning import draws
 from armwise.learning.counts import Counts, sum_by
 from armwise.learning.delay import Delay
+from armwise.learning.evidence import Evidence
 from armwise.learning.exposure import Exposure, exposure
 from armwise.learning.prior import Pool
 

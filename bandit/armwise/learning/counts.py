@@ -6,7 +6,7 @@ from datetime import timedelta
 import numpy as np
 
 from armwise.arrays import Bools, Floats, Ints
-from armwise.evidence import Buckets, Evidence
+from armwise.learning.evidence import Buckets, Evidence
 
 
 def in_millis(durations: Iterable[timedelta | None]) -> Floats:

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armwise.arrays import Floats, Ints
-from armwise.evidence import Evidence
 from armwise.learning.counts import even_span, sum_by
+from armwise.learning.evidence import Evidence
 
 # Where each bin of delays starts. They are the ledger's stretches: single milliseconds, then eight to each doubling.
 EDGES: Ints = np.concatenate([np.arange(8), (np.arange(8, 16) << np.arange(42)[:, None]).ravel()])

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from armwise.arrays import Floats, Ints
-from armwise.evidence import Buckets, Evidence
 from armwise.learning.counts import Counts, even_span, in_millis, sum_by
 from armwise.learning.delay import Delay
-from armwise.ledger import KIND_SHIFT
+from armwise.learning.evidence import Buckets, Evidence
+from armwise.storage.ledger import KIND_SHIFT
 
 _SILENT_CLICKS = 3  # how many missing clicks an arm answers for while the click clock stands still
 _TELLING_SILENCE = 7  # clicks; a feed that is up to date misses so many in a row one time in a thousand

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from armwise.arrays import Bools, Floats, Ints
-from armwise.campaign import PolicyName
-from armwise.evidence import Evidence
 from armwise.learning.beliefs import Beliefs
+from armwise.learning.evidence import Evidence
 from armwise.policies import thompson, ucb, uniform
 from armwise.policies.candidates import Candidates
+from armwise.schema.campaign import PolicyName
 
 CHANCES: dict[PolicyName, Callable[[Candidates], Floats]] = {
     "delayed-thompson": thompson.chances,

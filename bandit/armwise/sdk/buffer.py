@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 
 from armwise.adapters.common import MAX_RECORD_BYTES
 from armwise.errors import ArmwiseError
-from armwise.log import Position
 from armwise.sdk.stencil import Stencil
+from armwise.storage.log import Position
 
 
 @dataclass(slots=True)

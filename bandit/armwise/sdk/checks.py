@@ -8,8 +8,8 @@ import numpy as np
 
 from armwise.arrays import Ints
 from armwise.errors import ArmwiseError
-from armwise.events import now_ms
-from armwise.limits import EARLIEST_TS, MAX_ID_LENGTH, MAX_NAME_LENGTH, MAX_SKEW_MS
+from armwise.schema.events import now_ms
+from armwise.schema.limits import EARLIEST_TS, MAX_ID_LENGTH, MAX_NAME_LENGTH, MAX_SKEW_MS
 
 Time = int | float | datetime  # epoch milliseconds, or a datetime with a time zone
 

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from armwise.errors import ArmwiseError, Unavailable
-from armwise.events import now_ms
-from armwise.log import Log, Publisher, home_of
+from armwise.schema.events import now_ms
 from armwise.sdk.buffer import Buffer, Lane, Record
+from armwise.storage.log import Log, Publisher, home_of
 
 Lanes = dict[str, Lane]  # by campaign
 

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from armwise.arrays import Ints
 from armwise.errors import ArmwiseError
-from armwise.events import Impression, encode
-from armwise.limits import MAX_LINE_BYTES
+from armwise.schema.events import Impression, encode
+from armwise.schema.limits import MAX_LINE_BYTES
 from armwise.sdk.buffer import Buffer
 from armwise.sdk.checks import checked_id, checked_name
 from armwise.sdk.ids import BatchIds

@@ -9,8 +9,8 @@ from msgspec import Raw
 
 from armwise.arrays import Floats, Ints
 from armwise.errors import ArmwiseError
-from armwise.events import Impression, encode
-from armwise.limits import MAX_LINE_BYTES
+from armwise.schema.events import Impression, encode
+from armwise.schema.limits import MAX_LINE_BYTES
 from armwise.sdk.tally import Tally
 
 Outcome = tuple[str, float | None, bool]  # the arm, its propensity, and whether the decision is holdout traffic

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from armwise.errors import ArmwiseError, Unavailable
-from armwise.limits import MAX_LINE_BYTES
-from armwise.log import Log, Position
+from armwise.schema.limits import MAX_LINE_BYTES
 from armwise.sdk.buffer import Buffer
 from armwise.sdk.courier import Courier
 from armwise.sdk.errors import Closed
+from armwise.storage.log import Log, Position
 
 PATIENCE = 10.0  # seconds that a flush, or the end of the process, waits for Kafka
 _TICK = 0.02  # seconds between rounds, unless somebody is waiting

@@ -12,15 +12,15 @@ from dataclasses import dataclass
 from functools import cache
 
 from armwise.errors import ArmwiseError, Unavailable
-from armwise.layout import Summary
 from armwise.learning.beliefs import Beliefs, learn
-from armwise.limits import MAX_ARMS
-from armwise.log import home_of
+from armwise.schema.limits import MAX_ARMS
 from armwise.sdk.chooser import Chooser, MenuBudget
 from armwise.sdk.errors import Closed, NoSnapshot, UnknownCampaign
 from armwise.sdk.tally import Tally
-from armwise.store import Store
-from armwise.view import View
+from armwise.storage.layout import Summary
+from armwise.storage.log import home_of
+from armwise.storage.store import Store
+from armwise.storage.view import View
 
 FIRST_WAIT = 1.0  # seconds that a campaign's first use waits for its snapshot
 MAX_CAMPAIGNS = 50_000  # past these two, the least recently used are forgotten

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import asdict
 
-from armwise.layout import Summary
+from armwise.storage.layout import Summary
 from armwise_consumer.audit.recount import Arm, Recount, Tally
 from armwise_consumer.audit.stored import Outline, Portion, tallies
 

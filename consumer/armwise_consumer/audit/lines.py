@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from armwise.events import LONG_LINE, UNREADABLE, Forwarded, Line, check_size, decode, source_of
-from armwise.limits import MAX_SKEW_MS
+from armwise.schema.events import LONG_LINE, UNREADABLE, Forwarded, Line, check_size, decode, source_of
+from armwise.schema.limits import MAX_SKEW_MS
 
 Place = tuple[int, int]  # a record's offset, and a line's number in it
 Found = tuple[Line | None, int, int]  # a line (None if unreadable), its number, and the stamp of its first record

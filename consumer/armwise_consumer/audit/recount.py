@@ -10,13 +10,13 @@ from datetime import UTC, datetime
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
-from armwise import limits
-from armwise.campaign import Campaign
-from armwise.durations import millis
+from armwise.config.durations import millis
 from armwise.errors import ArmwiseError
-from armwise.events import Click, Configure, Control, Forwarded, Impression, Line, Reset, Tick, Timestamp, Totals
-from armwise.layout import Counters
-from armwise.log import Records, home_of
+from armwise.schema import limits
+from armwise.schema.campaign import Campaign
+from armwise.schema.events import Click, Configure, Control, Forwarded, Impression, Line, Reset, Tick, Timestamp, Totals
+from armwise.storage.layout import Counters
+from armwise.storage.log import Records, home_of
 from armwise_consumer.audit.lines import Lines, Place, Places
 
 _EPOCH = datetime.fromtimestamp(0, UTC)

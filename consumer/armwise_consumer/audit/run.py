@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from armwise import layout
 from armwise.errors import ArmwiseError, Unavailable
-from armwise.events import source_of
-from armwise.homes import count_homes
-from armwise.layout import Head
-from armwise.log import Log, Span
-from armwise.store import Store
-from armwise.view import View
+from armwise.schema.events import source_of
+from armwise.storage import layout
+from armwise.storage.homes import count_homes
+from armwise.storage.layout import Head
+from armwise.storage.log import Log, Span
+from armwise.storage.store import Store
+from armwise.storage.view import View
 from armwise_consumer import gaps
 from armwise_consumer.audit.compare import differences
 from armwise_consumer.audit.lines import Lines, Place, Places

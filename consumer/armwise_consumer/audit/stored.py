@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armwise import layout
-from armwise.campaign import Campaign
-from armwise.evidence import Buckets
-from armwise.layout import Head
-from armwise.ledger import ARM_SHIFT, CLICKED, HOLDOUT, TIME_MASK
-from armwise.limits import EARLIEST_TS
-from armwise.snapshot import Snapshot, Stored
-from armwise.store import Command, Store
+from armwise.learning.evidence import Buckets
+from armwise.schema.campaign import Campaign
+from armwise.schema.limits import EARLIEST_TS
+from armwise.storage import layout
+from armwise.storage.layout import Head
+from armwise.storage.ledger import ARM_SHIFT, CLICKED, HOLDOUT, TIME_MASK
+from armwise.storage.snapshot import Snapshot, Stored
+from armwise.storage.store import Command, Store
 from armwise_consumer.audit.recount import Arm, Early, Recount, Shown, Tally
 from armwise_consumer.image import Image, SavedCampaign
 

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from armwise.documents import read_document
-from armwise.validation import validated
+from armwise.config.validation import validated
+from armwise.files.documents import read_document
 
 DottedPath = Annotated[str, Field(min_length=1)]
 UNITS_PER_SECOND = {"s": 1, "ms": 1000, "us": 10**6, "ns": 10**9}

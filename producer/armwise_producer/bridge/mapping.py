@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from armwise.events import LONG_LINE, UNREADABLE, Click, Event, Impression, check_size, decode, encode
-from armwise.limits import EARLIEST_TS, MAX_SKEW_MS
+from armwise.schema.events import LONG_LINE, UNREADABLE, Click, Event, Impression, check_size, decode, encode
+from armwise.schema.limits import EARLIEST_TS, MAX_SKEW_MS
 from armwise_producer.bridge.config import UNITS_PER_SECOND, Clicks, Impressions, Source
 from armwise_producer.bridge.paths import Getter, Unseen, getter
 

@@ -13,9 +13,9 @@ from threading import Event
 from xxhash import xxh3_64_hexdigest
 
 from armwise.errors import Gap, Unavailable
-from armwise.events import encode, now_ms, pack
-from armwise.log import Log, Publisher, Records, Subscription, home_of
-from armwise.rejected import Origin, Rejected
+from armwise.schema.events import encode, now_ms, pack
+from armwise.schema.rejected import Origin, Rejected
+from armwise.storage.log import Log, Publisher, Records, Subscription, home_of
 from armwise_producer.bridge.config import Clicks
 from armwise_producer.bridge.mapping import Mapped, Mapper
 from armwise_producer.bridge.paths import RARE

@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Iterator
 
 from armwise.errors import ArmwiseError, Gap
-from armwise.events import now_ms
-from armwise.log import Log, Span
+from armwise.schema.events import now_ms
+from armwise.storage.log import Log, Span
 from armwise_producer.bridge.mapping import Mapper
 from armwise_producer.bridge.paths import RARE, nearest
 

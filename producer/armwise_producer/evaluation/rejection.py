@@ -14,13 +14,13 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import stdtrit
 
-from armwise import ledger
 from armwise.arrays import Floats, Ints
-from armwise.campaign import Campaign, PolicyName
-from armwise.layout import Summary
 from armwise.learning.beliefs import Beliefs, learn
-from armwise.limits import EARLIEST_TS
-from armwise.snapshot import Snapshot, Stored
+from armwise.schema.campaign import Campaign, PolicyName
+from armwise.schema.limits import EARLIEST_TS
+from armwise.storage import ledger
+from armwise.storage.layout import Summary
+from armwise.storage.snapshot import Snapshot, Stored
 from armwise_producer.evaluation.choosing import chances_among
 from armwise_producer.evaluation.estimate import Estimate, Interval, Mass, sampling_doubts, weighted_interval
 from armwise_producer.logs.decisions import Decisions

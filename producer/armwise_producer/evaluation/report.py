@@ -6,9 +6,9 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from armwise.campaign import POLICIES, PolicyName
 from armwise.errors import ArmwiseError
 from armwise.learning.beliefs import Beliefs
+from armwise.schema.campaign import POLICIES, PolicyName
 from armwise_producer.evaluation.choosing import campaign_chances
 from armwise_producer.evaluation.estimate import Estimate
 from armwise_producer.evaluation.rejection import replay

@@ -9,9 +9,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from armwise.arrays import Bools, Floats, Ints
-from armwise.durations import format_duration, millis
+from armwise.config.durations import format_duration, millis
 from armwise.errors import ArmwiseError
-from armwise.limits import MAX_SKEW_MS
+from armwise.schema.limits import MAX_SKEW_MS
 from armwise_producer.logs.clicks import NO_CLICK, Clicks, read_ids
 from armwise_producer.logs.columns import Columns
 from armwise_producer.logs.delays import DelayColumn

@@ -11,8 +11,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from armwise.arrays import Ints
-from armwise.limits import MAX_ARMS
-from armwise.spreadsheet import GUARDED
+from armwise.files.spreadsheet import GUARDED
+from armwise.schema.limits import MAX_ARMS
 from armwise_producer.logs.layout import LogTable
 from armwise_producer.tables import cells
 from armwise_producer.tables.table import Batch, fold

@@ -7,7 +7,7 @@ import polars as pl
 
 from armwise.arrays import Bools
 from armwise.errors import ArmwiseError
-from armwise.limits import MAX_TOTAL
+from armwise.schema.limits import MAX_TOTAL
 from armwise_producer.logs.decisions import count_decisions
 from armwise_producer.logs.layout import LogTable, distinct_columns
 from armwise_producer.logs.names import Names

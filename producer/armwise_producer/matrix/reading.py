@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from armwise.arrays import Bools, Ints
-from armwise.limits import MAX_ARMS
-from armwise.output import writing
+from armwise.files.output import writing
+from armwise.schema.limits import MAX_ARMS
 from armwise_producer.logs.layout import USUAL_NAMES
 from armwise_producer.matrix import Matrix
 from armwise_producer.tables import cells

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 
 from armwise import Client
-from armwise.events import now_ms
+from armwise.schema.events import now_ms
 from armwise_producer.replay.ad_server import AdServer, Rounds
 from armwise_producer.replay.plan import Plan
 from armwise_producer.replay.waiting import Wait

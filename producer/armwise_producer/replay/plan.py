@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from armwise.arrays import Bools
-from armwise.campaign import PolicyName
+from armwise.schema.campaign import PolicyName
 from armwise_producer.matrix import Matrix
 
 

@@ -3,14 +3,14 @@
 import math
 from typing import Any
 
-from armwise.campaign import Campaign
-from armwise.control import publish
-from armwise.durations import format_duration
+from armwise.config.durations import format_duration
 from armwise.errors import ArmwiseError
-from armwise.events import Configure, Control, Reset
-from armwise.log import Log
-from armwise.store import Store
-from armwise.view import View
+from armwise.schema.campaign import Campaign
+from armwise.schema.events import Configure, Control, Reset
+from armwise.storage.control import publish
+from armwise.storage.log import Log
+from armwise.storage.store import Store
+from armwise.storage.view import View
 from armwise_producer.replay.plan import Plan
 from armwise_producer.replay.waiting import Wait
 

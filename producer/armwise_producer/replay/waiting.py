@@ -4,12 +4,12 @@ import math
 import time
 from collections.abc import Callable, Sequence
 
-from armwise.control import wait_until_applied
 from armwise.errors import ArmwiseError
-from armwise.events import now_ms
-from armwise.layout import HEARTBEAT_MS
-from armwise.log import Log, Position
-from armwise.view import View
+from armwise.schema.events import now_ms
+from armwise.storage.control import wait_until_applied
+from armwise.storage.layout import HEARTBEAT_MS
+from armwise.storage.log import Log, Position
+from armwise.storage.view import View
 
 Wait = Callable[[Sequence[Position]], None]  # returns once the records at those positions are counted
 

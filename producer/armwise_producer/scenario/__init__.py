@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from armwise.documents import read_document
+from armwise.config.validation import validated
 from armwise.errors import ArmwiseError
-from armwise.validation import validated
+from armwise.files.documents import read_document
 from armwise_producer.scenario.model import Scenario
 
 __all__ = ["SHIPPED", "Scenario", "read_scenario"]

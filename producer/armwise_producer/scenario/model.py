@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from scipy.special import ndtr, ndtri
 
 from armwise.arrays import Floats
-from armwise.campaign import Name, Share
-from armwise.limits import MAX_ARMS
+from armwise.schema.campaign import Name, Share
+from armwise.schema.limits import MAX_ARMS
 
 MAX_IMPRESSIONS = 10**12
 MAX_REFRESHES = 100_000

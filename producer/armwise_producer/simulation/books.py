@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from armwise import ledger
 from armwise.arrays import Bools, Floats, Ints
-from armwise.campaign import Campaign
-from armwise.evidence import Buckets, Evidence
 from armwise.learning.delay import EDGES, bin_of
-from armwise.limits import EARLIEST_TS
+from armwise.learning.evidence import Buckets, Evidence
+from armwise.schema.campaign import Campaign
+from armwise.schema.limits import EARLIEST_TS
+from armwise.storage import ledger
 from armwise_producer.simulation.world import Clicks, Step, World
 
 _NONE = Buckets.even(*np.zeros((4, 0), np.int64))

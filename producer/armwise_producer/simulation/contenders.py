@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import betaln, softmax
 
 from armwise.arrays import Floats
-from armwise.campaign import Campaign
 from armwise.learning.beliefs import Beliefs
 from armwise.learning.prior import Pool
+from armwise.schema.campaign import Campaign
 from armwise_producer.simulation.world import World
 
 

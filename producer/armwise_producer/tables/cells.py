@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from armwise.arrays import Bools, Floats, Ints
-from armwise.limits import MAX_NAME_LENGTH, MAX_TOTAL
+from armwise.schema.limits import MAX_NAME_LENGTH, MAX_TOTAL
 from armwise_producer.tables.table import Batch
 
 # Spreadsheets write truth values in the language of whoever saves the file.

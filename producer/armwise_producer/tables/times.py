@@ -5,8 +5,8 @@ from functools import cached_property
 import polars as pl
 
 from armwise.arrays import Ints
-from armwise.events import now_ms
-from armwise.limits import EARLIEST_TS
+from armwise.schema.events import now_ms
+from armwise.schema.limits import EARLIEST_TS
 from armwise_producer.tables.cells import as_numbers, missing, text
 from armwise_producer.tables.table import Batch, Table
 

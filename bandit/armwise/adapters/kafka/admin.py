@@ -12,10 +12,10 @@ from kafka.admin import ConfigResource
 
 from armwise.adapters.common import missing_topic
 from armwise.adapters.kafka.connection import PATIENCE, RETRY_MS, client_config, explain, is_passing
-from armwise.durations import millis
+from armwise.config.durations import millis
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.log import Span, Topics
-from armwise.settings import Settings
+from armwise.storage.log import Span, Topics
 
 Answer = TypeVar("Answer")
 

@@ -22,9 +22,9 @@ from confluent_kafka import (
 from armwise.adapters.common import POLL_BYTES, outside_log
 from armwise.adapters.kafka import reader
 from armwise.adapters.kafka.connection import PATIENCE, RECONNECT_MAX_MS, RETRY_MS, denied
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.log import Records
-from armwise.settings import Settings
+from armwise.storage.log import Records
 
 _MAX_RECORDS = 30_000
 _WAIT_SECONDS = 0.025  # a wait does not end when the assignment changes, so it is made in slices

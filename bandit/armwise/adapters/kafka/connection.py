@@ -11,8 +11,8 @@ from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError, Unavailable
-from armwise.settings import Settings
 
 PATIENCE = 5.0  # seconds without an answer before Kafka counts as unavailable
 RETRY_MS = 20

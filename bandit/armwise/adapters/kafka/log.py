@@ -9,9 +9,9 @@ from armwise.adapters.kafka.connection import PATIENCE, unreachable
 from armwise.adapters.kafka.publisher import KafkaPublisher
 from armwise.adapters.kafka.python_reader import PythonReader
 from armwise.adapters.kafka.reader import Reader
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.log import Publisher, Records, Span, Subscription, Topics
-from armwise.settings import Settings
+from armwise.storage.log import Publisher, Records, Span, Subscription, Topics
 
 
 class KafkaLog:

@@ -10,9 +10,9 @@ from kafka import KafkaProducer, errors
 
 from armwise.adapters.common import MAX_RECORD_BYTES, missing_partition, too_large
 from armwise.adapters.kafka.connection import PATIENCE, client_config, explain, unreachable
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError, Unavailable
-from armwise.log import Position
-from armwise.settings import Settings
+from armwise.storage.log import Position
 
 _PAUSE = 0.5  # seconds after a failure to connect in which sends fail at once, so that a burst waits only once
 

@@ -14,9 +14,9 @@ from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssi
 from armwise.adapters.common import outside_log
 from armwise.adapters.kafka import reader
 from armwise.adapters.kafka.connection import client_config, explain, is_passing
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.log import Records
-from armwise.settings import Settings
+from armwise.storage.log import Records
 
 _CLOSE_SECONDS = 1.5
 _LOG_APPEND_TIME = 1

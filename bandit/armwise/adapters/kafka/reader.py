@@ -12,10 +12,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from armwise.arrays import Ints
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.events import now_ms
-from armwise.log import Records
-from armwise.settings import Settings
+from armwise.schema.events import now_ms
+from armwise.storage.log import Records
 
 SESSION_MS = 8000  # a member that dies keeps its partitions for this long
 HEARTBEAT_MS = 150  # a member hears of a rebalance at its next heartbeat, and moving a partition takes two

@@ -18,8 +18,8 @@ from armwise.adapters.common import (
     too_large,
 )
 from armwise.errors import ArmwiseError
-from armwise.events import now_ms
-from armwise.log import Position, Records, Span, Topics, murmur2
+from armwise.schema.events import now_ms
+from armwise.storage.log import Position, Records, Span, Topics, murmur2
 
 
 @dataclass

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from armwise.adapters.common import wrong_type
-from armwise.layout import TOKEN
-from armwise.store import Command
+from armwise.storage.layout import TOKEN
+from armwise.storage.store import Command
 
 _Keys = dict[str, Any]  # each a bytearray, a dict or a list
 

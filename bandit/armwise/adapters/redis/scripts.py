@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from armwise.store import Command
+from armwise.storage.store import Command
 
 _MAX_ARGUMENTS = 4000  # Lua's unpack() fails at 8,000; an even number keeps HSET's pairs together
 _VARIADIC = {"HMGET", "HSET", "HDEL", "RPUSH"}

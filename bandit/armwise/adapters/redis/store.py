@@ -7,14 +7,14 @@ from typing import Any
 import msgspec
 from redis import exceptions
 
-from armwise import layout
 from armwise.adapters.common import newer_format
 from armwise.adapters.redis import scripts
 from armwise.adapters.redis.address import Address, Host
 from armwise.adapters.redis.errors import explain
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.settings import Settings
-from armwise.store import FORMAT, Command
+from armwise.storage import layout
+from armwise.storage.store import FORMAT, Command
 
 logging.getLogger("redis").addHandler(logging.NullHandler())
 

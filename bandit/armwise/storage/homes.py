@@ -13,9 +13,9 @@ from typing import Annotated
 import msgspec
 
 from armwise.errors import ArmwiseError
-from armwise.events import UNREADABLE
-from armwise.log import Log
-from armwise.store import Store
+from armwise.schema.events import UNREADABLE
+from armwise.storage.log import Log
+from armwise.storage.store import Store
 
 
 class Homed(msgspec.Struct):

@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, FilePath, SecretStr, field_validator, model_validator
 
-from armwise.durations import Duration
-from armwise.validation import validated
+from armwise.config.durations import Duration
+from armwise.config.validation import validated
 
 _SERVER = re.compile(
     r"(?:\w+://)?(?P<address>(?:\[[0-9A-Fa-f:.]+\]|[\w-]{1,63}(?:\.[\w-]{1,63})*\.?)(?::(?P<port>\d{1,5}))?)"

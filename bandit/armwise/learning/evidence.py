@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armwise.arrays import Bools, Floats, Ints
-from armwise.campaign import Campaign
+from armwise.schema.campaign import Campaign
 
 
 class Buckets(NamedTuple):

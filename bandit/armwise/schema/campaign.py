@@ -7,10 +7,10 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from armwise.durations import Duration, Period
-from armwise.events import Configure
-from armwise.limits import MAX_ARMS, MAX_NAME_LENGTH
-from armwise.validation import as_share, validated
+from armwise.config.durations import Duration, Period
+from armwise.config.validation import as_share, validated
+from armwise.schema.events import Configure
+from armwise.schema.limits import MAX_ARMS, MAX_NAME_LENGTH
 
 PolicyName = Literal["delayed-thompson", "thompson", "ucb", "uniform"]
 POLICIES: tuple[PolicyName, ...] = get_args(PolicyName)

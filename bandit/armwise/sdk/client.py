@@ -12,9 +12,9 @@ from typing import Any, Self
 import numpy as np
 
 from armwise.arrays import Ints
+from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.events import Click, Impression, encode
-from armwise.log import Log, Position
+from armwise.schema.events import Click, Impression, encode
 from armwise.sdk.checks import (
     Time,
     checked_id,
@@ -32,8 +32,8 @@ from armwise.sdk.ids import BatchIds, fresh_ids
 from armwise.sdk.menus import Menu
 from armwise.sdk.outbox import PATIENCE, Outbox
 from armwise.sdk.snapshots import FIRST_WAIT, Snapshots
-from armwise.settings import Settings
-from armwise.store import Store
+from armwise.storage.log import Log, Position
+from armwise.storage.store import Store
 
 
 class Client:

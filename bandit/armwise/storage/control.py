@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 
 from armwise.errors import ArmwiseError
-from armwise.events import Control, encode, pack
-from armwise.homes import fix_homes
-from armwise.limits import MAX_LINE_BYTES
-from armwise.log import Log, Position, home_of
-from armwise.store import Store
-from armwise.view import View, has_owner
+from armwise.schema.events import Control, encode, pack
+from armwise.schema.limits import MAX_LINE_BYTES
+from armwise.storage.homes import fix_homes
+from armwise.storage.log import Log, Position, home_of
+from armwise.storage.store import Store
+from armwise.storage.view import View, has_owner
 
 
 def publish(log: Log, store: Store, changes: Sequence[Control]) -> list[Position]:

@@ -7,8 +7,8 @@ from functools import lru_cache
 import msgspec
 from msgspec import Struct
 
-from armwise.campaign import Campaign, PolicyName
 from armwise.errors import ArmwiseError
+from armwise.schema.campaign import Campaign, PolicyName
 
 TOKEN = "token"  # a string: changes with every commit
 HEAD = "head"  # a string: `Head` as JSON

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armwise.arrays import Bools, Floats, Ints
-from armwise.limits import EARLIEST_TS
+from armwise.schema.limits import EARLIEST_TS
 
 ARM_SHIFT, KIND_SHIFT = 44, 41
 TIME_MASK = (1 << KIND_SHIFT) - 1

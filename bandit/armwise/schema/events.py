@@ -14,7 +14,7 @@ from typing import Annotated, Any, ClassVar
 import msgspec
 from msgspec import Meta, Struct
 
-from armwise.limits import MAX_ARMS, MAX_ID_LENGTH, MAX_LINE_BYTES, MAX_NAME_LENGTH, MAX_NESTING, MAX_TOTAL
+from armwise.schema.limits import MAX_ARMS, MAX_ID_LENGTH, MAX_LINE_BYTES, MAX_NAME_LENGTH, MAX_NESTING, MAX_TOTAL
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]

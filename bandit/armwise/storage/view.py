@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import astuple
 
-from armwise import layout
-from armwise.events import now_ms
-from armwise.layout import Counters, Head, Summary
-from armwise.log import home_of
-from armwise.snapshot import Snapshot, Stored
-from armwise.store import Command, Store
+from armwise.schema.events import now_ms
+from armwise.storage import layout
+from armwise.storage.layout import Counters, Head, Summary
+from armwise.storage.log import home_of
+from armwise.storage.snapshot import Snapshot, Stored
+from armwise.storage.store import Command, Store
 
 _CAMPAIGNS_PER_READ = 500  # Redis serves nobody else meanwhile
 _SILENCE_MS = 10 * layout.HEARTBEAT_MS

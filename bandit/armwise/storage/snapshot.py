@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armwise import ledger
 from armwise.arrays import Ints
-from armwise.campaign import Campaign
-from armwise.evidence import Buckets, Evidence
-from armwise.layout import Summary
-from armwise.ledger import CLICKED, DELAY, HOLDOUT, IMPORTED, KIND_MASK, SHOWN, TIME_MASK
-from armwise.limits import EARLIEST_TS
+from armwise.learning.evidence import Buckets, Evidence
+from armwise.schema.campaign import Campaign
+from armwise.schema.limits import EARLIEST_TS
+from armwise.storage import ledger
+from armwise.storage.layout import Summary
+from armwise.storage.ledger import CLICKED, DELAY, HOLDOUT, IMPORTED, KIND_MASK, SHOWN, TIME_MASK
 
 
 class Stored(NamedTuple):

@@ -1,0 +1,1 @@
+"""What users send and set: events, campaign settings, and their limits."""

@@ -1,0 +1,1 @@
+"""The interfaces to Kafka and Redis, and what is kept there."""
