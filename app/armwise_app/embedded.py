@@ -14,7 +14,7 @@ from armwise.sdk.errors import Closed
 from armwise.storage.control import publish
 from armwise.storage.view import View
 from armwise_app.status import Status, status
-from armwise_consumer.consumer import Consumer
+from armwise_consumer.runtime.consumer import Consumer
 
 
 class Embedded:

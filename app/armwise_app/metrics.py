@@ -11,7 +11,7 @@ from armwise.storage.layout import Head
 from armwise.storage.log import Log
 from armwise.storage.view import View
 from armwise_app.pipeline import Pipeline, lag
-from armwise_consumer.rejects import Reason
+from armwise_consumer.ingest.rejects import Reason
 
 _OUTCOMES = ("impressions", "clicks", "duplicate", "late", "unmatched", "invalid")
 

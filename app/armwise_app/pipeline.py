@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from armwise.storage.layout import Counters, Head
 from armwise.storage.log import Log
 from armwise.storage.view import has_owner, total_events
-from armwise_consumer.rejects import Reason
+from armwise_consumer.ingest.rejects import Reason
 
 TS_ADVICE = "A click without a `ts` is timed by its arrival. Send its own time, and a slow report will count."
 

@@ -18,7 +18,7 @@ from armwise.storage.log import Log
 from armwise.storage.store import Store
 from armwise.storage.view import View
 from armwise_app.terminal import printable
-from armwise_consumer.pending import Known, known_campaigns
+from armwise_consumer.tools.pending import Known, known_campaigns
 
 _WAIT_S = 5.0
 

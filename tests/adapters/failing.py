@@ -20,7 +20,7 @@ def refusal(call, *arguments, kind=ArmwiseError):
     return str(raised.value)
 
 
-def patiently(call, *arguments, despite=Unavailable):
+def retry(call, *arguments, despite=Unavailable):
     def attempt():
         try:
             return [call(*arguments)]

@@ -13,7 +13,7 @@ from armwise.storage import layout
 from armwise.storage.control import publish
 from armwise.storage.view import View, total_events
 from tests.adapters.cluster import USERS, Cluster
-from tests.adapters.failing import PASSWORD, patiently
+from tests.adapters.failing import PASSWORD, retry
 from tests.adapters.reading import changed
 from tests.commands import Armwise
 from tests.faults.traffic import BRIEF, Traffic
@@ -43,7 +43,7 @@ def test_totals_are_exact_over_tls_with_scram_while_slots_move(
     publish(opened(KafkaLog(settings)), store, [BRIEF])
 
     def await_counted(events):
-        wait_until(lambda: total_events(patiently(View(store).heads)).received >= events, f"{events} events")
+        wait_until(lambda: total_events(retry(View(store).heads)).received >= events, f"{events} events")
 
     def waits():
         return (tmp_path / "output").read_text().count("moving a slot")

@@ -13,7 +13,7 @@ from kafka.admin import ConfigResource
 from armwise.adapters.kafka import KafkaLog
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError, Unavailable
-from tests.adapters.failing import patiently, refusal
+from tests.adapters.failing import refusal, retry
 from tests.adapters.reading import READERS, Member, append, changed, scanned
 from tests.servers import Broker, Brokers, wait_until
 
@@ -127,8 +127,8 @@ def test_everything_ends_while_the_broker_is_frozen_and_resumes_after_a_restart(
         broker.kill()
         broker.start()
 
-    patiently(lambda: publisher.send(events, b"after").result())
-    patiently(append, logs[1], [b"after"])
+    retry(lambda: publisher.send(events, b"after").result())
+    retry(append, logs[1], [b"after"])
     members[0].until(lambda: all(b"after" in member.values for member in members), members[1], timeout=60)
     assert scanned(log) == [b"before", b"after"]
 
@@ -149,6 +149,6 @@ def test_three_brokers_hold_three_replicas_and_outlive_a_leader(opened):
         publisher.send(events, b"before").result()
         members[0].until(lambda: all(member.values for member in members), members[1], timeout=60)
         brokers[partition["leader_id"] - 1].stop()
-        patiently(lambda: publisher.send(events, b"after").result())
+        retry(lambda: publisher.send(events, b"after").result())
         members[0].until(lambda: all(b"after" in member.values for member in members), members[1], timeout=60)
-        assert patiently(log.spans, events)[0].end >= 2
+        assert retry(log.spans, events)[0].end >= 2

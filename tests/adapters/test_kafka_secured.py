@@ -11,7 +11,7 @@ from kafka.admin import ACL, ACLOperation, ACLPermissionType, ACLResourcePattern
 from armwise.adapters.kafka import KafkaLog
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from tests.adapters.failing import PASSWORD, patiently, refusal
+from tests.adapters.failing import PASSWORD, refusal, retry
 from tests.adapters.reading import Member, append, changed, scanned
 from tests.servers import wait_until
 
@@ -57,7 +57,7 @@ def grant(admin, settings):
 
 def works(call):
     """Wait for a grant to reach the broker."""
-    return patiently(call, despite=ArmwiseError)
+    return retry(call, despite=ArmwiseError)
 
 
 @pytest.mark.parametrize("way", ["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN", "without TLS", "mutual TLS"])

@@ -6,7 +6,7 @@ from armwise.adapters.redis import RedisStore
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError, Unavailable
 from tests.adapters.cluster import USERS, Cluster, tls_config
-from tests.adapters.failing import PASSWORD, patiently, refusal
+from tests.adapters.failing import PASSWORD, refusal, retry
 from tests.servers import Redis, Sentinel, free_port, wait_until
 from tests.servers.process import HOST
 from tests.servers.redis import Watcher
@@ -224,7 +224,7 @@ def test_a_cluster_is_followed_when_the_only_node_in_the_url_fails(connect):
         store = connect(f"redis+cluster://{HOST}:{cluster.nodes[2].port}")
         store.commit(0, None, "a", ADD)
         cluster.fail_over(cluster.slot_of("{0}"))  # the third node's
-        assert patiently(store.commit, 0, "a", "b", ADD)
+        assert retry(store.commit, 0, "a", "b", ADD)
         assert count(store) == b"xx"
 
 
@@ -234,7 +234,7 @@ def test_sentinel_leads_to_the_new_master(connect):
         store.commit(0, None, "a", ADD)
         wait_until(lambda: sentinel.replica.call("GET", "armwise:{0}:token"))
         sentinel.fail_over()
-        assert patiently(store.commit, 0, "a", "b", ADD)
+        assert retry(store.commit, 0, "a", "b", ADD)
         assert sentinel.master.call("GET", "armwise:{0}:count") == "xx"
         assert "knows no master" in refusal(connect(sentinel.url.replace(Sentinel.NAME, "x")).homes, kind=Unavailable)
 

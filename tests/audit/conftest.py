@@ -1,6 +1,6 @@
 import pytest
 
-from armwise_consumer import consumer
+from armwise_consumer.runtime import consumer
 
 
 @pytest.fixture(autouse=True, scope="module")

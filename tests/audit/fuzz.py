@@ -10,9 +10,9 @@ from armwise.errors import ArmwiseError
 from armwise.learning.beliefs import learn
 from armwise.storage.store import FORMAT
 from armwise.storage.view import View
-from armwise_consumer.audit.run import audit
-from armwise_consumer.checkpoint import Piece
-from armwise_consumer.image import Image
+from armwise_consumer.recovery.checkpoint import Piece
+from armwise_consumer.recovery.saved import SavedPartition
+from armwise_consumer.tools.audit.run import audit
 from tests.audit.logs import RESET, TICK, World, click, configure, impression, line
 
 LINES = [
@@ -77,7 +77,7 @@ def stored(key, field, value):
 
 
 def sample_checkpoint():
-    return msgspec.msgpack.encode(Image.read(_sample(), 0))
+    return msgspec.msgpack.encode(SavedPartition.read(_sample(), 0))
 
 
 def checkpoint(data):

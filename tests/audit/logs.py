@@ -6,8 +6,8 @@ from functools import cached_property
 from armwise.adapters.memory import MemoryLog, MemoryStore
 from armwise.storage.log import home_of
 from armwise.storage.view import View
-from armwise_consumer.audit.recount import Recount
-from armwise_consumer.consumer import Consumer
+from armwise_consumer.runtime.consumer import Consumer
+from armwise_consumer.tools.audit.recount import Recount
 
 START = 1_700_000_000_000
 

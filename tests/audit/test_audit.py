@@ -4,11 +4,11 @@ import pytest
 
 from armwise.storage import layout
 from armwise.storage.view import View
-from armwise_consumer.audit import stored
-from armwise_consumer.audit.run import audit
-from armwise_consumer.export import export
-from armwise_consumer.loss import accept_loss
-from armwise_consumer.outbox import Outbox
+from armwise_consumer.recovery.loss import accept_loss
+from armwise_consumer.runtime.writer import Outbox
+from armwise_consumer.tools.audit import stored
+from armwise_consumer.tools.audit.run import audit
+from armwise_consumer.tools.export import export
 from tests.audit.logs import START, World, click, configure, impression
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from armwise.errors import ArmwiseError
 from armwise.schema.events import now_ms
-from armwise_consumer import export as exporting
-from armwise_consumer.export import Exported, export
+from armwise_consumer.tools import export as exporting
+from armwise_consumer.tools.export import Exported, export
 from tests.audit.logs import RESET, START, TICK, World, click, configure, impression
 
 HOUR = 3_600_000

@@ -13,9 +13,9 @@ from msgspec.structs import asdict
 from armwise.learning.evidence import Buckets
 from armwise.schema import limits
 from armwise.storage.view import View, total_events
-from armwise_consumer.audit.recount import Recount
-from armwise_consumer.audit.run import audit
-from armwise_consumer.rejects import Reason
+from armwise_consumer.ingest.rejects import Reason
+from armwise_consumer.tools.audit.recount import Recount
+from armwise_consumer.tools.audit.run import audit
 from tests.audit.logs import World
 from tests.audit.traffic import Traffic
 

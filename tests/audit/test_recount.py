@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import asdict
 
 from armwise.schema.events import Forwarded, encode
-from armwise_consumer.audit.recount import Arm
+from armwise_consumer.tools.audit.recount import Arm
 from tests.audit.logs import RESET, START, TICK, World, click, configure, impression, line
 
 

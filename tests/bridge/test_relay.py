@@ -9,7 +9,7 @@ import pytest
 from armwise.adapters.memory import MemoryLog
 from armwise.errors import ArmwiseError, Gap, Unavailable
 from armwise.storage.log import home_of
-from armwise_consumer.mending import rejected_events
+from armwise_consumer.tools.resend import rejected_events
 from armwise_producer.bridge.config import Clicks, Impressions
 from armwise_producer.bridge.relay import Relay
 from tests.servers import wait_until

@@ -11,7 +11,7 @@ from armwise.storage.homes import fix_homes
 from armwise.storage.log import home_of
 from armwise.storage.view import View, total_events
 from armwise_app.status import status
-from armwise_consumer.consumer import Consumer
+from armwise_consumer.runtime.consumer import Consumer
 
 
 def impression(id, arm="A", campaign="suv", **fields):

@@ -13,7 +13,7 @@ from confluent_kafka import Producer
 
 from armwise.adapters.redis import RedisStore
 from armwise.storage.view import View, has_owner
-from armwise_consumer.consumer import Consumer
+from armwise_consumer.runtime.consumer import Consumer
 from tests.consumer.pipeline import Pipeline, click, impression
 from tests.servers import Redis, free_port, wait_until
 

@@ -13,9 +13,9 @@ from armwise.storage.control import publish
 from armwise.storage.homes import count_homes
 from armwise.storage.log import home_of
 from armwise.storage.view import View
-from armwise_consumer.checkpoint import checkpoints
-from armwise_consumer.consumer import Consumer
-from armwise_consumer.loss import accept_loss
+from armwise_consumer.recovery.checkpoint import checkpoints
+from armwise_consumer.recovery.loss import accept_loss
+from armwise_consumer.runtime.consumer import Consumer
 from tests.consumer.pipeline import Pipeline, click, impression
 from tests.servers import wait_until
 

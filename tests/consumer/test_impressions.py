@@ -3,7 +3,7 @@
 import numpy as np
 
 from armwise.storage.ledger import CLICKED
-from armwise_consumer.impressions import OpenImpressions
+from armwise_consumer.join.table import OpenImpressions
 
 
 def test_it_agrees_with_a_dict_through_growth_expiry_and_reloads():

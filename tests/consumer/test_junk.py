@@ -5,7 +5,7 @@ import pytest
 from armwise.schema import limits
 from armwise.schema.events import Configure
 from armwise.storage.log import home_of
-from armwise_consumer.audit.run import audit
+from armwise_consumer.tools.audit.run import audit
 from tests.consumer.pipeline import impression
 
 

@@ -2,7 +2,7 @@ from contextlib import closing
 from itertools import pairwise
 
 from armwise.adapters.memory import MemoryLog, MemoryStore
-from armwise_consumer import backlog, consumer
+from armwise_consumer.runtime import backlog, consumer
 from tests.consumer.pipeline import Pipeline, impression
 
 

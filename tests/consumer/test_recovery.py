@@ -17,14 +17,14 @@ from armwise.storage import layout
 from armwise.storage.log import Records
 from armwise.storage.view import View, has_owner
 from armwise_app.steering import Steering
-from armwise_consumer import lease
-from armwise_consumer.backlog import Backlog
-from armwise_consumer.consumer import Consumer
-from armwise_consumer.image import Image
-from armwise_consumer.loss import accept_loss
-from armwise_consumer.outbox import Outbox
-from armwise_consumer.partition import Outgoing
-from armwise_consumer.patience import Patience
+from armwise_consumer.recovery.loss import accept_loss
+from armwise_consumer.recovery.saved import SavedPartition
+from armwise_consumer.runtime import lease
+from armwise_consumer.runtime.backlog import Backlog
+from armwise_consumer.runtime.consumer import Consumer
+from armwise_consumer.runtime.partition import Outgoing
+from armwise_consumer.runtime.retry import Retry
+from armwise_consumer.runtime.writer import Outbox
 from tests.consumer.pipeline import Pipeline, click, impression
 from tests.servers import wait_until
 
@@ -89,7 +89,7 @@ def test_a_huge_poll_is_applied_in_slices():
 def test_a_padded_click_waits_without_its_padding(twins):
     twins.send(click("1", padding="x" * 100_000))
     twins.drain()
-    assert [len(waiting.line) < 100 for waiting in Image.read(twins.store, twins.home).waiting] == [True]
+    assert [len(waiting.line) < 100 for waiting in SavedPartition.read(twins.store, twins.home).waiting] == [True]
 
 
 def test_waiting_clicks_outlive_a_recreated_topic(twins):
@@ -128,7 +128,7 @@ def test_a_backup_from_before_a_loss_gives_way_to_the_checkpoint(twins):
     backup = MemoryStore()
     backup.homes(twins.homes)
     for partition in range(twins.homes):
-        image = Image.read(twins.store, partition)
+        image = SavedPartition.read(twins.store, partition)
         backup.commit(partition, None, "old", [*image.writes(), ("SET", layout.HEAD, [layout.write(image.head)])])
     twins.send(impression("2"))
     twins.drain()
@@ -160,8 +160,8 @@ def test_checkpoints_are_found_after_partitions_are_added_to_their_topic(twins):
 def test_many_campaigns_space_checkpoints_out_even_with_no_open_impression(twins, monkeypatch, campaigns, due):
     twins.steer(*(Configure(str(number)) for number in range(campaigns)))
     twins.drain()
-    patiently, topic = Patience(threading.Event()), twins.log.topics.events
-    held = lease.Lease(0, twins.store, Outbox(twins.log, twins.homes, patiently), patiently)
+    retry, topic = Retry(threading.Event()), twins.log.topics.events
+    held = lease.Lease(0, twins.store, Outbox(twins.log, twins.homes, retry), retry)
     held.take(twins.log, twins.homes, twins.log.topic_id(topic), twins.log.spans(topic)[0])
     monkeypatch.setattr(lease, "now_ms", lambda: held.head.checkpoint_time + 61_000)
     assert held.checkpoint_is_due() == due
@@ -201,7 +201,7 @@ def test_after_an_outage_all_that_failed_is_sent_again_at_once(twins, monkeypatc
             return next(outcomes, None) or working.send(*arguments, **options)
 
     monkeypatch.setattr(twins.log, "publisher", Flaky)
-    outbox = Outbox(twins.log, twins.homes, Patience(threading.Event()))
+    outbox = Outbox(twins.log, twins.homes, Retry(threading.Event()))
     rejected = [Rejected.of(b"junk", "invalid", "not JSON", "", Origin("t", 0, offset, 0)) for offset in range(200)]
     outbox.send(0, Outgoing([], rejected))
     outbox.flush()

@@ -14,7 +14,7 @@ from armwise.adapters.kafka import KafkaLog, reader
 from armwise.adapters.redis import RedisStore
 from armwise.errors import Unavailable
 from armwise_app.commands import consume
-from armwise_consumer import lease
+from armwise_consumer.runtime import lease
 from tests.faults.safeguards import REMOVALS
 
 SESSION_MS = 3000

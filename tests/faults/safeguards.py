@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from armwise.adapters.redis import RedisStore
 from armwise.storage.ledger import CLICKED
-from armwise_consumer import decode
-from armwise_consumer.join import Join
+from armwise_consumer.ingest import decode
+from armwise_consumer.join.join import Join
 
 
 def remove_fence():

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from armwise.errors import ArmwiseError
 from armwise_app.cli import armwise
-from armwise_consumer.export import export
+from armwise_consumer.tools.export import export
 from armwise_producer.matrix import open_matrix
 from tests.audit.logs import World, impression
 

@@ -11,7 +11,7 @@ import redis
 from armwise.adapters.kafka import KafkaLog
 from armwise.storage.store import FORMAT
 from armwise.storage.view import View
-from armwise_consumer.loss import accept_loss
+from armwise_consumer.recovery.loss import accept_loss
 from tests.consumer.pipeline import Pipeline, click, impression
 
 STORED = {"received": 8, "impressions": 4, "clicks": 1, "duplicate": 1, "waiting": 1, "invalid": 1}

@@ -10,7 +10,7 @@ from armwise.adapters.memory import MemoryLog, MemoryStore
 from armwise.schema.events import Configure, Totals
 from armwise.storage.control import publish
 from armwise.storage.view import View
-from armwise_consumer.consumer import Consumer
+from armwise_consumer.runtime.consumer import Consumer
 
 
 def logged(log):

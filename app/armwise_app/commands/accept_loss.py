@@ -6,7 +6,7 @@ from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
 from armwise.config.settings import Settings
 from armwise_app.options import with_settings
-from armwise_consumer import loss
+from armwise_consumer.recovery import loss
 
 
 @click.command("accept-loss")

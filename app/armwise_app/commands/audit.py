@@ -9,7 +9,7 @@ from armwise.adapters.redis import RedisStore
 from armwise.config.settings import Settings
 from armwise_app.options import json_option, with_settings
 from armwise_app.terminal import print_json, printable
-from armwise_consumer.audit import run
+from armwise_consumer.tools.audit import run
 
 _MOST_PROBLEMS = 50
 

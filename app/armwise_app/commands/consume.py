@@ -13,9 +13,9 @@ from armwise.errors import ArmwiseError
 from armwise.storage.view import View
 from armwise_app.options import with_settings
 from armwise_app.service import start_service
-from armwise_consumer.allocator import tune_allocator
-from armwise_consumer.consumer import Consumer
-from armwise_consumer.workers import run_workers
+from armwise_consumer.runtime.allocator import tune_allocator
+from armwise_consumer.runtime.consumer import Consumer
+from armwise_consumer.runtime.workers import run_workers
 
 
 @click.command()

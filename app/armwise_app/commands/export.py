@@ -8,7 +8,7 @@ from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
 from armwise.config.settings import Settings
 from armwise_app.options import with_settings
-from armwise_consumer import export as decisions
+from armwise_consumer.tools import export as decisions
 
 
 @click.command()

@@ -10,7 +10,7 @@ from armwise.errors import ArmwiseError
 from armwise.storage.log import Log
 from armwise_app.options import json_option, with_settings
 from armwise_app.terminal import print_json, print_table, printable
-from armwise_consumer import mending
+from armwise_consumer.tools import resend as mending
 
 _WIDTH = 200
 
@@ -47,7 +47,7 @@ def resend(settings: Settings, file: BinaryIO) -> None:
 
     FILE may be - for standard input. An event that has been counted already becomes a duplicate.
     """
-    campaigns = mending.read_mended(file, file.name)
+    campaigns = mending.read_corrected(file, file.name)
     with closing(KafkaLog(settings)) as log:
         mending.resend(log, campaigns)
         click.echo(f"Events sent to {log.topics.events}: {sum(map(len, campaigns.values())):,}")

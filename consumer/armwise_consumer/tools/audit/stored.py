@@ -14,8 +14,8 @@ from armwise.storage.layout import Head
 from armwise.storage.ledger import ARM_SHIFT, CLICKED, HOLDOUT, TIME_MASK
 from armwise.storage.snapshot import Snapshot, Stored
 from armwise.storage.store import Command, Store
-from armwise_consumer.audit.recount import Arm, Early, Recount, Shown, Tally
-from armwise_consumer.image import Image, SavedCampaign
+from armwise_consumer.recovery.saved import SavedCampaign, SavedPartition
+from armwise_consumer.tools.audit.recount import Arm, Early, Recount, Shown, Tally
 
 _CAMPAIGNS_PER_READ = 500  # Redis serves nobody else meanwhile
 _HEAD: Command = ("GET", layout.HEAD, ())
@@ -90,7 +90,7 @@ def tallies(saved: Mapping[str, SavedCampaign]) -> dict[str, Tally]:
     return found
 
 
-def resume(recount: Recount, checkpoint: Image) -> None:
+def resume(recount: Recount, checkpoint: SavedPartition) -> None:
     """Put a new recount where it would be at the checkpoint's offset."""
     head = checkpoint.head
     recount.log_time, recount.events, recount.arm_ids = head.log_time, head.events, head.arm_ids

@@ -17,7 +17,7 @@ from armwise.schema.campaign import Campaign
 from armwise.schema.events import Click, Configure, Control, Forwarded, Impression, Line, Reset, Tick, Timestamp, Totals
 from armwise.storage.layout import Counters
 from armwise.storage.log import Records, home_of
-from armwise_consumer.audit.lines import Lines, Place, Places
+from armwise_consumer.tools.audit.lines import Lines, Place, Places
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 

@@ -6,7 +6,7 @@ from armwise.learning.beliefs import learn
 from armwise.storage import layout
 from armwise.storage.snapshot import Snapshot
 from armwise.storage.store import Command
-from armwise_consumer.tally import Tally
+from armwise_consumer.join.counts import Tally
 
 _TURN_BYTES = 1 << 20  # of ledgers in one turn, which keeps a turn to some milliseconds
 _TURN_CAMPAIGNS = 1000

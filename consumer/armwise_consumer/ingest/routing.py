@@ -15,8 +15,8 @@ from armwise.schema.events import Forwarded, encode, source_of
 from armwise.schema.limits import MAX_LINE_BYTES, MAX_SKEW_MS
 from armwise.storage.layout import Head
 from armwise.storage.log import home_of
-from armwise_consumer.batch import Batch
-from armwise_consumer.lines import Lines
+from armwise_consumer.ingest.batch import Batch
+from armwise_consumer.ingest.lines import Lines
 
 _ORIGIN_BYTES = 32  # three 64-bit integers in base64
 

@@ -10,12 +10,12 @@ from armwise.storage import layout
 from armwise.storage.layout import Head
 from armwise.storage.log import Log, Span
 from armwise.storage.store import Command, Store
-from armwise_consumer.checkpoint import Shelves, checkpoints, progress
-from armwise_consumer.gaps import find_gap
-from armwise_consumer.image import Image
-from armwise_consumer.outbox import Outbox
-from armwise_consumer.partition import Partition
-from armwise_consumer.patience import Patience
+from armwise_consumer.recovery.checkpoint import CheckpointTopic, checkpoints, progress
+from armwise_consumer.recovery.gaps import find_gap
+from armwise_consumer.recovery.saved import SavedPartition
+from armwise_consumer.runtime.partition import Partition
+from armwise_consumer.runtime.retry import Retry
+from armwise_consumer.runtime.writer import Outbox
 
 logger = logging.getLogger("armwise")
 
@@ -32,9 +32,9 @@ class Fenced(Exception):
 class Lease:
     """The token in Redis changes with every commit, so holding it proves that memory and Redis agree."""
 
-    def __init__(self, number: int, store: Store, outbox: Outbox, patiently: Patience) -> None:
+    def __init__(self, number: int, store: Store, outbox: Outbox, retry: Retry) -> None:
         self.number = number
-        self._store, self._outbox, self._patiently = store, outbox, patiently
+        self._store, self._outbox, self._retry = store, outbox, retry
         self._token: str | None = None
         self.committed = 0  # the offset
         self._committed_events = 0
@@ -46,12 +46,12 @@ class Lease:
         """Fence out any other owner, and load the partition: from Redis, or a checkpoint if Redis is too far back."""
         self._swap(())
         try:
-            stored = self._patiently(Image.read, self._store, self.number)
+            stored = self._retry(SavedPartition.read, self._store, self.number)
             newer = None
             if stored is None or find_gap(log.topics.events, topic_id, self.number, span, stored.head):
-                newest = next(self._patiently(checkpoints, log, self.number, homes), None)
+                newest = next(self._retry(checkpoints, log, self.number, homes), None)
                 newer = newest if newest and (stored is None or progress(newest) > progress(stored)) else None
-            image = newer or stored or Image(Head(topic_id=topic_id, homes=homes, checkpoint_time=now_ms()))
+            image = newer or stored or SavedPartition(Head(topic_id=topic_id, homes=homes, checkpoint_time=now_ms()))
             if image.head.homes != homes:
                 raise ArmwiseError(
                     f"partition {self.number} was counted with {image.head.homes} home partitions, but Redis records "
@@ -107,11 +107,11 @@ class Lease:
         wait = min(max(size / _CHECKPOINT_BYTES_PER_S, _CHECKPOINT_SOONEST_S), _CHECKPOINT_LATEST_S)
         return now_ms() - self.head.checkpoint_time > 1000 * wait
 
-    def is_checkpointed(self, shelves: Shelves) -> bool:
+    def is_checkpointed(self, shelves: CheckpointTopic) -> bool:
         """Whether the checkpoint topic, which may have been recreated, has the state as it is."""
         return (self.head.checkpoint, self.head.checkpoint_topic_id) == (self.head.offset, shelves.topic_id)
 
-    def checkpoint(self, shelves: Shelves) -> None:
+    def checkpoint(self, shelves: CheckpointTopic) -> None:
         """Commit, so that a fenced owner writes no checkpoint, and then copy the state to Kafka."""
         self.commit()
         self.head.checkpoint, self.head.checkpoint_time = self.head.offset, now_ms()
@@ -129,7 +129,7 @@ class Lease:
 
     def _swap(self, writes: Sequence[Command]) -> None:
         token = secrets.token_hex(12)
-        if not self._patiently(self._store.commit, self.number, self._token, token, writes):
+        if not self._retry(self._store.commit, self.number, self._token, token, writes):
             raise Fenced
         self._token = token
 

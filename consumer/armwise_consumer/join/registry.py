@@ -90,7 +90,7 @@ class _Codes(dict[Label, int]):
         return code
 
 
-class Roster:
+class CampaignRegistry:
     def __init__(self, head: Head) -> None:
         self._head = head
         self._by_name: dict[str, Member] = {}

@@ -8,29 +8,29 @@ from armwise.storage.homes import fix_homes
 from armwise.storage.layout import Head
 from armwise.storage.log import Log
 from armwise.storage.store import Store
-from armwise_consumer import gaps
-from armwise_consumer.checkpoint import Shelves
-from armwise_consumer.lease import Fenced, Lease
-from armwise_consumer.outbox import Outbox
-from armwise_consumer.patience import Patience
+from armwise_consumer.recovery import gaps
+from armwise_consumer.recovery.checkpoint import CheckpointTopic
+from armwise_consumer.runtime.lease import Fenced, Lease
+from armwise_consumer.runtime.retry import Retry
+from armwise_consumer.runtime.writer import Outbox
 
 
 def accept_loss(log: Log, store: Store) -> list[str]:
     """Move each partition with a gap to the first record that it has not counted. Returns what was accepted."""
     homes, topic = fix_homes(log, store), log.topics.events
     topic_id, spans = log.topic_id(topic), log.spans(topic)
-    impatiently = Patience(threading.Event())
-    impatiently.stop.set()
+    no_retry = Retry(threading.Event())
+    no_retry.stop.set()
 
     causes = []
-    with closing(Outbox(log, homes, impatiently)) as outbox:
+    with closing(Outbox(log, homes, no_retry)) as outbox:
         for number, span in spans.items():
-            lease = Lease(number, store, outbox, impatiently)
+            lease = Lease(number, store, outbox, no_retry)
             try:
                 lease.take(log, homes, topic_id, span)
                 if cause := _skip_gap(log, topic_id, number, lease.head):
                     causes.append(cause)
-                    lease.checkpoint(Shelves.of(log, homes))
+                    lease.checkpoint(CheckpointTopic.of(log, homes))
                 lease.commit(leaving=True)
             except Fenced:
                 raise ArmwiseError(

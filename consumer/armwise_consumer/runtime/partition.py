@@ -9,15 +9,15 @@ from armwise.schema.rejected import Rejected
 from armwise.storage import layout
 from armwise.storage.log import Records
 from armwise.storage.store import Command
-from armwise_consumer.decode import decode
-from armwise_consumer.image import Image
-from armwise_consumer.join import Join
-from armwise_consumer.lines import Lines
-from armwise_consumer.posteriors import Posteriors
-from armwise_consumer.rejects import Rejects
-from armwise_consumer.routing import Bundle, route
-from armwise_consumer.soundness import check_image
-from armwise_consumer.waiting import WaitingClicks
+from armwise_consumer.ingest.decode import decode
+from armwise_consumer.ingest.lines import Lines
+from armwise_consumer.ingest.rejects import Rejects
+from armwise_consumer.ingest.routing import Bundle, route
+from armwise_consumer.join.join import Join
+from armwise_consumer.join.waiting import WaitingClicks
+from armwise_consumer.recovery.consistency import check_image
+from armwise_consumer.recovery.saved import SavedPartition
+from armwise_consumer.runtime.models import Posteriors
 
 
 class Outgoing(NamedTuple):
@@ -28,7 +28,7 @@ class Outgoing(NamedTuple):
 
 
 class Partition:
-    def __init__(self, topic: str, image: Image) -> None:
+    def __init__(self, topic: str, image: SavedPartition) -> None:
         """The image is used up. Raises ValueError if it is damaged."""
         check_image(image)
         self._topic = topic
@@ -68,10 +68,10 @@ class Partition:
         """Writes every arm's totals, which an image does not carry."""
         return self._join.tally.readable_counts(np.fromiter(self._join.roster.arm_names, np.int64))
 
-    def image(self) -> Image:
+    def image(self) -> SavedPartition:
         """The state as of the last `changes`, provided that nothing has been applied since."""
         head = layout.read_head(layout.write(self.head))
-        return Image(head, self._join.tally.saved(), list(self._join.waiting), self._join.open.saved())
+        return SavedPartition(head, self._join.tally.saved(), list(self._join.waiting), self._join.open.saved())
 
 
 def identify(records: Records, index: int) -> tuple[int, int]:

@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 2.0
 
 
-class Patience:
+class Retry:
     """Repeats a call until it works, or until `stop` is set. Nothing is read meanwhile, so memory stays as it is."""
 
     def __init__(self, stop: threading.Event) -> None:

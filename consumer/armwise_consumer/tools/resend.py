@@ -14,7 +14,7 @@ from armwise.schema.events import UNREADABLE, Click, Impression, check_size, dec
 from armwise.schema.limits import MAX_LINE_BYTES
 from armwise.schema.rejected import Origin, Rejected
 from armwise.storage.log import Log, home_of
-from armwise_consumer.audit.recount import resolve
+from armwise_consumer.tools.audit.recount import resolve
 
 _EXAMPLES = 3
 _read_rejected = msgspec.json.Decoder(Rejected).decode
@@ -58,7 +58,7 @@ def by_reason(log: Log) -> list[Reason]:
     return sorted(reasons.values(), key=lambda reason: -reason.events)
 
 
-def read_mended(file: BinaryIO, where: str) -> dict[str, list[bytes]]:
+def read_corrected(file: BinaryIO, where: str) -> dict[str, list[bytes]]:
     """Each campaign's lines, provided that every one is a valid impression or click."""
     lines = defaultdict(list)
     now = now_ms()

@@ -12,14 +12,14 @@ from armwise.storage.layout import Summary
 from armwise.storage.ledger import CLICKED, DELAY, IMPORTED, KIND_MASK, Rows
 from armwise.storage.snapshot import Stored
 from armwise.storage.store import Command
-from armwise_consumer.image import SavedCampaign
-from armwise_consumer.roster import Member, Roster
+from armwise_consumer.join.registry import CampaignRegistry, Member
+from armwise_consumer.recovery.saved import SavedCampaign
 
 _SLACK_BYTES = 4096  # a ledger is merged and rewritten once it has doubled and grown by this much
 
 
 class Tally:
-    def __init__(self, roster: Roster) -> None:
+    def __init__(self, roster: CampaignRegistry) -> None:
         self._roster = roster
         self._counted: list[Ints] = []  # a key for each event
         self._imported: list[Rows] = []

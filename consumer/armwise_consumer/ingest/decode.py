@@ -15,10 +15,10 @@ from armwise.schema import events
 from armwise.schema.events import Click, Control, Event, Forwarded, Impression, Line
 from armwise.schema.limits import EARLIEST_TS, MAX_SKEW_MS
 from armwise.storage.layout import Head
-from armwise_consumer.batch import Batch
-from armwise_consumer.lines import Lines
-from armwise_consumer.rejects import Reason, Rejects
-from armwise_consumer.routing import receive
+from armwise_consumer.ingest.batch import Batch
+from armwise_consumer.ingest.lines import Lines
+from armwise_consumer.ingest.rejects import Reason, Rejects
+from armwise_consumer.ingest.routing import receive
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EVENT_TYPES = frozenset([Impression, Click])

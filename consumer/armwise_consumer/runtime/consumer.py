@@ -15,13 +15,13 @@ from armwise.storage.layout import Head
 from armwise.storage.log import Log, Records, Span
 from armwise.storage.store import Store
 from armwise.storage.view import View
-from armwise_consumer import gaps
-from armwise_consumer.backlog import Backlog, part
-from armwise_consumer.checkpoint import Shelves
-from armwise_consumer.lease import Fenced, Lease
-from armwise_consumer.outbox import Outbox
-from armwise_consumer.partition import identify
-from armwise_consumer.patience import Patience
+from armwise_consumer.recovery import gaps
+from armwise_consumer.recovery.checkpoint import CheckpointTopic
+from armwise_consumer.runtime.backlog import Backlog, part
+from armwise_consumer.runtime.lease import Fenced, Lease
+from armwise_consumer.runtime.partition import identify
+from armwise_consumer.runtime.retry import Retry
+from armwise_consumer.runtime.writer import Outbox
 
 logger = logging.getLogger("armwise")
 
@@ -41,18 +41,18 @@ class Consumer:
     def __init__(self, log: Log, store: Store, stop: threading.Event | None = None) -> None:
         self._log, self._store, self._topic = log, store, log.topics.events
         self._stop = stop or threading.Event()
-        self._patiently = Patience(self._stop)
+        self._retry = Retry(self._stop)
         store.check_durable()
         self._homes = fix_homes(log, store)
         self._topic_id = log.topic_id(self._topic)
-        self._outbox = Outbox(log, self._homes, self._patiently)
+        self._outbox = Outbox(log, self._homes, self._retry)
         self._subscription = log.subscribe(self._topic, log.topics.group)
         self._leases: dict[int, Lease] = {}
         self._parked: dict[int, tuple[Lease, float]] = {}
         self._rereading: set[int] = set()  # partitions whose next record should be the last one counted
         self._backlog = Backlog([])
         self._commit_took = 0.0
-        self._known_shelves: tuple[Shelves, float] | None = None  # and when they were looked up
+        self._known_shelves: tuple[CheckpointTopic, float] | None = None  # and when they were looked up
         self._chores_at = time.monotonic()
 
     def run(self) -> None:
@@ -62,7 +62,7 @@ class Consumer:
 
     def drain(self) -> bool:
         """Count until the group has applied the whole log and nothing is overdue. False if `stop` came first."""
-        return self._catch_up() and (not self._send_ticks(self._patiently(View(self._store).heads)) or self._catch_up())
+        return self._catch_up() and (not self._send_ticks(self._retry(View(self._store).heads)) or self._catch_up())
 
     def step(self, timeout: float = 0.0) -> bool:
         """Poll once and apply what came; commit if caught up, or when one is due. Returns whether it is caught up."""
@@ -129,11 +129,11 @@ class Consumer:
             self._leases[number], _ = self._parked.pop(number)
         self._each(Lease.commit, [self._leases[number] for number in numbers if number in self._leases])
 
-        self._patiently(self._store.homes, self._homes)  # an emptied Redis has forgotten it
+        self._retry(self._store.homes, self._homes)  # an emptied Redis has forgotten it
         spans = self._spans()
         for number in numbers:
             if number not in self._leases:
-                self._leases[number] = lease = Lease(number, self._store, self._outbox, self._patiently)
+                self._leases[number] = lease = Lease(number, self._store, self._outbox, self._retry)
                 take = partial(
                     Lease.take, log=self._log, homes=self._homes, topic_id=self._topic_id, span=spans[number]
                 )
@@ -185,9 +185,9 @@ class Consumer:
         spacing = 0 if self._backlog.is_small else min(_WORK_PER_COMMIT * self._commit_took, _LONGEST_SPACING_S)
         return time.monotonic() - self._chores_at >= max(spacing, _CHORES_EVERY_S)
 
-    def _shelves(self) -> Shelves:
+    def _shelves(self) -> CheckpointTopic:
         if not self._known_shelves or time.monotonic() - self._known_shelves[1] > _SHELVES_EVERY_S:
-            self._known_shelves = self._patiently(Shelves.of, self._log, self._homes), time.monotonic()
+            self._known_shelves = self._retry(CheckpointTopic.of, self._log, self._homes), time.monotonic()
         return self._known_shelves[0]
 
     def _checkpoint(self, lease: Lease) -> None:
@@ -224,7 +224,7 @@ class Consumer:
 
     def _check_topic(self) -> None:
         try:
-            same = self._patiently(self._log.topic_id, self._topic) == self._topic_id
+            same = self._retry(self._log.topic_id, self._topic) == self._topic_id
         except Gap:
             same = False
         if not same:
@@ -232,7 +232,7 @@ class Consumer:
 
     def _spans(self) -> dict[int, Span]:
         try:
-            return self._patiently(self._log.spans, self._topic)
+            return self._retry(self._log.spans, self._topic)
         except Gap:
             raise gaps.gap(gaps.recreated(self._topic)) from None
 
@@ -250,7 +250,7 @@ class Consumer:
             if any(lease.head.offset < ends[number].end for number, lease in self._leases.items() if number in ends):
                 continue
             self._each(Lease.commit, [lease for lease in self._leases.values() if lease.dirty])
-            heads = {number: self._patiently(view.head, number) for number in ends}
+            heads = {number: self._retry(view.head, number) for number in ends}
             reached = {n: head.offset for n, head in heads.items() if head and head.topic_id == self._topic_id}
             if all(reached.get(number, -1) >= span.end for number, span in ends.items()):
                 ends = self._spans()

@@ -26,13 +26,13 @@ from armwise.schema.rejected import Origin
 from armwise.storage import ledger
 from armwise.storage.layout import Head
 from armwise.storage.ledger import CLICKED, TIME_MASK
-from armwise_consumer.batch import Batch
-from armwise_consumer.impressions import OpenImpressions
-from armwise_consumer.lines import Lines
-from armwise_consumer.rejects import Reason, Rejects
-from armwise_consumer.roster import REFUSED, Roster
-from armwise_consumer.tally import Tally
-from armwise_consumer.waiting import WaitingClick, WaitingClicks
+from armwise_consumer.ingest.batch import Batch
+from armwise_consumer.ingest.lines import Lines
+from armwise_consumer.ingest.rejects import Reason, Rejects
+from armwise_consumer.join.counts import Tally
+from armwise_consumer.join.registry import REFUSED, CampaignRegistry
+from armwise_consumer.join.table import OpenImpressions
+from armwise_consumer.join.waiting import WaitingClick, WaitingClicks
 
 _NEVER = 2**63 - 1
 _PADDED_BYTES = 1024  # a longer click waits without its unknown fields
@@ -54,7 +54,7 @@ class Join:
     def __init__(self, head: Head, rejects: Rejects) -> None:
         self._counters = head.events
         self._rejects = rejects
-        self.roster = Roster(head)
+        self.roster = CampaignRegistry(head)
         self.tally = Tally(self.roster)
         self.open = OpenImpressions()
         self.waiting = WaitingClicks()

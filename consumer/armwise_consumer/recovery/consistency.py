@@ -4,12 +4,12 @@ import numpy as np
 
 from armwise.schema import events
 from armwise.storage import layout, ledger
-from armwise_consumer.image import Image
+from armwise_consumer.recovery.saved import SavedPartition
 
 _LARGEST = 2**62  # leaves room to add to a number in 64 bits
 
 
-def check_image(image: Image) -> None:
+def check_image(image: SavedPartition) -> None:
     """Raise ValueError unless a consumer could have written this."""
     head = image.head
     numbers = [head.offset, head.log_time, head.checkpoint_time, *(head.last_record or ()), *image.open]
@@ -25,7 +25,7 @@ def check_image(image: Image) -> None:
     _check_arms(image)
 
 
-def _check_arms(image: Image) -> None:
+def _check_arms(image: SavedPartition) -> None:
     ids, sizes = [], []
     for name, campaign in image.campaigns.items():
         about = layout.read_about(campaign.about)

@@ -5,7 +5,7 @@ import numpy as np
 from armwise.errors import Gap
 from armwise.storage.layout import Head
 from armwise.storage.log import Log, Span
-from armwise_consumer.partition import identify
+from armwise_consumer.runtime.partition import identify
 
 
 def gap(cause: str) -> Gap:

@@ -11,10 +11,10 @@ from armwise.errors import Gap, Unavailable
 from armwise.schema.events import Tick, encode
 from armwise.schema.rejected import Rejected
 from armwise.storage.log import Log, Position, Publisher
-from armwise_consumer.checkpoint import Shelves, pieces
-from armwise_consumer.image import Image
-from armwise_consumer.partition import Outgoing
-from armwise_consumer.patience import Patience
+from armwise_consumer.recovery.checkpoint import CheckpointTopic, pieces
+from armwise_consumer.recovery.saved import SavedPartition
+from armwise_consumer.runtime.partition import Outgoing
+from armwise_consumer.runtime.retry import Retry
 
 logger = logging.getLogger("armwise")
 
@@ -35,8 +35,8 @@ class _Letter:
 
 
 class Outbox:
-    def __init__(self, log: Log, homes: int, patiently: Patience) -> None:
-        self._log, self._homes, self._patiently = log, homes, patiently
+    def __init__(self, log: Log, homes: int, retry: Retry) -> None:
+        self._log, self._homes, self._retry = log, homes, retry
         self._in_flight: deque[_Letter] = deque()
         self._bytes = 0
         self._last_bundles: dict[tuple[int, int], _Letter] = {}  # by source and home
@@ -53,7 +53,7 @@ class Outbox:
         for home, value in outgoing.bundles:
             # One at a time: had a bundle failed and the next arrived, home would take the first for a repeat.
             if previous := self._last_bundles.get((source, home)):
-                self._patiently(self._await, previous)
+                self._retry(self._await, previous)
             self._last_bundles[source, home] = self._post(_Letter(topics.events, value, None, home))
         for rejected in outgoing.rejected:
             self._post(_Letter(topics.rejected, encode(rejected), str(source).encode(), None))
@@ -63,7 +63,7 @@ class Outbox:
     def tick(self, partition: int) -> None:
         self._post(_Letter(self._log.topics.events, encode(Tick()), None, partition))
 
-    def checkpoint(self, partition: int, image: Image, shelves: Shelves) -> None:
+    def checkpoint(self, partition: int, image: SavedPartition, shelves: CheckpointTopic) -> None:
         shelf = partition % shelves.partitions
         for key, value in pieces(partition, image):
             self._post(_Letter(self._log.topics.checkpoints, value, key, shelf))
@@ -101,7 +101,7 @@ class Outbox:
         letter.delivery = self._publisher.send(letter.topic, letter.value, key=letter.key, partition=letter.partition)
 
     def _await_oldest(self) -> None:
-        self._patiently(self._await, self._in_flight[0])
+        self._retry(self._await, self._in_flight[0])
         self._bytes -= len(self._in_flight.popleft().value)
 
     def _await(self, letter: _Letter) -> None:

@@ -17,8 +17,8 @@ from armwise.storage.layout import Head
 from armwise.storage.log import Log, Span, home_of
 from armwise.storage.store import Store
 from armwise.storage.view import View, has_owner
-from armwise_consumer.audit.recount import Recount, Shown, Tally
-from armwise_consumer.windows import Windows
+from armwise_consumer.tools.audit.recount import Recount, Shown, Tally
+from armwise_consumer.tools.windows import Windows
 
 _ROWS_IN_MEMORY = 50_000
 _KEEPING_UP_MS = 60_000

@@ -8,7 +8,7 @@ from msgspec import Struct
 from armwise.storage import layout
 from armwise.storage.layout import Head, Summary
 from armwise.storage.store import Command, Store
-from armwise_consumer.waiting import WaitingClick
+from armwise_consumer.join.waiting import WaitingClick
 
 _KEYS_PER_READ = 1000
 _CHUNKS_PER_READ = 16  # at first; doubled for as long as the replies stay small
@@ -23,14 +23,14 @@ class SavedCampaign(Struct):
     ledger: bytes
 
 
-class Image(Struct):
+class SavedPartition(Struct):
     head: Head = msgspec.field(default_factory=Head)
     campaigns: dict[str, SavedCampaign] = {}
     waiting: list[WaitingClick] = []
     open: dict[int, list[bytes]] = {}  # by deadline: see `impressions`
 
     @classmethod
-    def read(cls, store: Store, partition: int) -> "Image | None":
+    def read(cls, store: Store, partition: int) -> "SavedPartition | None":
         """This takes several reads, so it is whole only if the partition's token is the same before and after."""
         head, summaries = store.read(partition, [("GET", layout.HEAD, ()), ("HGETALL", layout.CAMPAIGNS, ())])
         if head is None:

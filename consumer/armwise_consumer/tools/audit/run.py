@@ -11,13 +11,13 @@ from armwise.storage.layout import Head
 from armwise.storage.log import Log, Span
 from armwise.storage.store import Store
 from armwise.storage.view import View
-from armwise_consumer import gaps
-from armwise_consumer.audit.compare import differences
-from armwise_consumer.audit.lines import Lines, Place, Places
-from armwise_consumer.audit.recount import Recount
-from armwise_consumer.audit.stored import readings, resume
-from armwise_consumer.checkpoint import checkpoints
-from armwise_consumer.image import Image
+from armwise_consumer.recovery import gaps
+from armwise_consumer.recovery.checkpoint import checkpoints
+from armwise_consumer.recovery.saved import SavedPartition
+from armwise_consumer.tools.audit.compare import differences
+from armwise_consumer.tools.audit.lines import Lines, Place, Places
+from armwise_consumer.tools.audit.recount import Recount
+from armwise_consumer.tools.audit.stored import readings, resume
 
 
 @dataclass
@@ -99,7 +99,7 @@ class _Audit:
             del checkpoint
         yield from self._compare(recount, offset, head)
 
-    def _checkpoint(self, partition: int, head: Head, span: Span) -> Image | None:
+    def _checkpoint(self, partition: int, head: Head, span: Span) -> SavedPartition | None:
         """The oldest that the log leads on from, which leaves the most to be recounted."""
         found = [image for image in checkpoints(self._log, partition, self._homes) if image.head.offset >= span.start]
         head = View(self._store).head(partition) or head  # no checkpoint is ahead of a head that was read after it

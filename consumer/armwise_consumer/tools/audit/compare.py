@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import asdict
 
 from armwise.storage.layout import Summary
-from armwise_consumer.audit.recount import Arm, Recount, Tally
-from armwise_consumer.audit.stored import Outline, Portion, tallies
+from armwise_consumer.tools.audit.recount import Arm, Recount, Tally
+from armwise_consumer.tools.audit.stored import Outline, Portion, tallies
 
 
 def differences(reading: Outline | Portion, recount: Recount) -> Iterator[str]:

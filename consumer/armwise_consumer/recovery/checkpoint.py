@@ -1,7 +1,8 @@
 """Copies of each partition's state on a compacted topic, from which a lost Redis is rebuilt.
 
-A checkpoint is an `Image` in MessagePack, cut into records. Checkpoints take turns in two slots, and a record's key
-is its partition, slot and number, so compaction keeps the last two and a crash half way spoils only one.
+A checkpoint is a `SavedPartition` in MessagePack, cut into records. Checkpoints take turns in two slots, and a
+record's key is its partition, slot and number, so compaction keeps the last two and a crash half way spoils
+only one.
 """
 
 from collections import defaultdict
@@ -17,7 +18,7 @@ from armwise.storage import layout
 from armwise.storage.homes import Homed
 from armwise.storage.log import Log
 from armwise.storage.store import FORMAT
-from armwise_consumer.image import Image
+from armwise_consumer.recovery.saved import SavedPartition
 
 
 class Piece(Homed):
@@ -29,19 +30,19 @@ class Piece(Homed):
     data: memoryview
 
 
-class Shelves(NamedTuple):
+class CheckpointTopic(NamedTuple):
     """The checkpoint topic as it is now. Partition `p` keeps its checkpoints on partition `p % partitions` there."""
 
     partitions: int  # at most one for each home, so that adding to the topic moves no checkpoint
     topic_id: str
 
     @classmethod
-    def of(cls, log: Log, homes: int) -> "Shelves":
+    def of(cls, log: Log, homes: int) -> "CheckpointTopic":
         """Creates the topic if it has been deleted."""
         return cls(min(log.ensure_topics(homes), homes), log.topic_id(log.topics.checkpoints))
 
 
-def pieces(partition: int, image: Image) -> Iterator[tuple[bytes, bytes]]:
+def pieces(partition: int, image: SavedPartition) -> Iterator[tuple[bytes, bytes]]:
     """The key and value of each record of a checkpoint."""
     data = memoryview(msgspec.msgpack.encode(image))
     slot, digest = image.head.checkpoints % 2, xxh3_64_intdigest(data)
@@ -50,7 +51,7 @@ def pieces(partition: int, image: Image) -> Iterator[tuple[bytes, bytes]]:
         yield f"{partition}/{slot}/{number}".encode(), msgspec.msgpack.encode(piece)
 
 
-def checkpoints(log: Log, partition: int, homes: int) -> Iterator[Image]:
+def checkpoints(log: Log, partition: int, homes: int) -> Iterator[SavedPartition]:
     """A partition's whole checkpoints, newest first."""
     slots: dict[int, dict[int, Piece]] = defaultdict(dict)
     for piece in _read(log, partition, homes):
@@ -62,11 +63,11 @@ def checkpoints(log: Log, partition: int, homes: int) -> Iterator[Image]:
         found.clear()
         if xxh3_64_intdigest(data) == digest:
             with layout.reading(f"partition {partition}'s checkpoint"):
-                images.append(msgspec.msgpack.decode(data, type=Image))
+                images.append(msgspec.msgpack.decode(data, type=SavedPartition))
     return iter(sorted(images, key=progress, reverse=True))
 
 
-def progress(image: Image) -> tuple[int, int]:
+def progress(image: SavedPartition) -> tuple[int, int]:
     """Orders images of one partition. Offsets may start again after a loss."""
     return image.head.losses, image.head.offset
 

@@ -5,7 +5,7 @@ from itertools import compress
 
 from armwise.arrays import Bools, Ints
 from armwise.schema.events import Control, Event
-from armwise_consumer.lines import Lines
+from armwise_consumer.ingest.lines import Lines
 
 
 @dataclass(frozen=True)

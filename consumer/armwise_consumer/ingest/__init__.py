@@ -1,0 +1,1 @@
+"""From Kafka records to valid events on their home partition."""

@@ -1,0 +1,1 @@
+"""The consumer's main loop, and its hold on each partition."""

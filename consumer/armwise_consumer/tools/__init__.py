@@ -1,0 +1,1 @@
+"""What operators run beside the consumer: the audit, the export, and resending rejected events."""
