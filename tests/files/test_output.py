@@ -1,7 +1,8 @@
-"""A write that fails is named by its file."""
+"""A write that fails is named by its file, keeps the old file, and leaves nothing behind."""
 
 import os
 import resource
+import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from armwise.errors import ArmwiseError
+from armwise.files.output import replacing
 from armwise_app.cli import armwise
 from armwise_consumer.tools.export import export
 from armwise_producer.matrix import open_matrix
@@ -63,3 +65,41 @@ def test_a_datasets_temporary_copy(write):
     path, folder = write("A,B\n" + "0,1\n" * 200), tempfile.gettempdir()
     with pytest.raises(ArmwiseError, match=f"{folder}: cannot be written .* set TMPDIR"), room_for(100):
         open_matrix(path)
+
+
+def test_a_full_disk_keeps_the_old_file(write, tmp_path):
+    path = write("before")
+    with pytest.raises(ArmwiseError, match="cannot be written"), room_for(100), replacing(path) as draft:
+        draft.write_text("x" * 200)
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "before"
+
+
+def test_sigterm_keeps_the_old_file(write, tmp_path):
+    path = write("before")
+    program = """
+import pathlib, signal, sys
+from armwise.files.output import replacing
+with replacing(pathlib.Path(sys.argv[1])) as draft:
+    draft.write_text("half")
+    signal.raise_signal(signal.SIGTERM)
+"""
+    assert subprocess.run([sys.executable, "-c", program, path], check=False).returncode == 143
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "before"
+
+
+def test_a_replaced_file_keeps_its_permissions_and_the_link_to_it(write, tmp_path):
+    path, link = write("before"), tmp_path / "latest.csv"
+    path.chmod(0o640)
+    link.symlink_to(path)
+    with replacing(link) as draft:
+        draft.write_text("after")
+    assert (path.read_text(), path.stat().st_mode & 0o777, link.is_symlink()) == ("after", 0o640, True)
+
+
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    with replacing(pipe) as draft:
+        draft.write_text("after")
+    assert os.read(reader, 10) == b"after" and pipe.is_fifo()
+    os.close(reader)

@@ -1,7 +1,8 @@
-"""Turns pydantic's findings into one line that names the field."""
+"""Words for input that is wrong: one line that names the field, and the name that was probably meant."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from itertools import islice
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -10,6 +11,7 @@ from armwise.errors import ArmwiseError
 
 Model = TypeVar("Model", bound=BaseModel)
 
+_MOST_COMPARED = 20_000  # names, so that a suggestion never takes long
 _A_LIST = "write a list, like [a, b]"
 _A_MAPPING = "write keys with their values, like {key: value}"
 _A_NUMBER = "write a number, like 0.25, with no unit or comma"
@@ -36,11 +38,17 @@ def validated(model: type[Model], values: Mapping[str, Any], where: str) -> Mode
     field = ".".join(str(part)[:60] for part in problem["loc"])
     if problem["type"] == "extra_forbidden":
         keys = _keys(model, problem["loc"][:-1])
-        near = get_close_matches(str(problem["loc"][-1]).lower(), keys, n=1)
-        hint = f"did you mean {near[0]!r}?" if near else f"the keys here are {', '.join(keys)}"
+        hint = did_you_mean(str(problem["loc"][-1]), keys) or f"the keys here are {', '.join(keys)}"
         raise ArmwiseError(f"{where}: unknown key {field!r}; {hint}")
     message = _PLAINLY.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
     raise ArmwiseError(": ".join(part for part in (where, field, message) if part))
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+    """`did you mean 'x'?` for the known name that is most like `name`, whatever its case. None if none is close."""
+    spellings = {other.casefold(): other for other in islice(known, _MOST_COMPARED)}
+    near = get_close_matches(name[:256].casefold(), spellings, n=1, cutoff=0.65)
+    return f"did you mean {spellings[near[0]]!r}?" if near else None
 
 
 def as_share(value: object) -> object:
