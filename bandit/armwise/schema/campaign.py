@@ -10,10 +10,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from armwise.config.durations import Duration, Period
 from armwise.config.validation import as_share, validated
 from armwise.schema.events import Configure
-from armwise.schema.limits import MAX_ARMS, MAX_NAME_LENGTH
+from armwise.schema.limits import MAX_ARMS, MAX_FEATURES, MAX_NAME_LENGTH
 
 PolicyName = Literal["delayed-thompson", "thompson", "ucb", "uniform"]
 POLICIES: tuple[PolicyName, ...] = get_args(PolicyName)
+Goal = Literal["clicks", "conversions", "revenue"]
+GOALS: tuple[Goal, ...] = get_args(Goal)
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 Names = Annotated[tuple[Name, ...], Field(max_length=MAX_ARMS, fail_fast=True)]
@@ -30,7 +32,13 @@ class Campaign(BaseModel):
     arms: Names = Field((), description="The arms that may be chosen. With none declared, every arm seen may be.")
     paused: Names = Field((), description="Arms that are counted but not chosen.")
     pin: Name | None = Field(None, description="The arm that gets all traffic.")
+    stopped: bool = Field(False, description="Whether all choosing is stopped. Events still count.")
+    features: tuple[Name, ...] = Field((), max_length=MAX_FEATURES, description="The context features to learn by.")
+    goal: Goal = Field("clicks", description="What to earn most of: clicks, conversions or revenue.")
     window: Period = Field(timedelta(hours=1), description="How long after its impression a click still counts.")
+    conversion_window: Period = Field(
+        timedelta(days=7), description="How long after its impression a conversion or a retraction still counts."
+    )
     keep: Duration = Field(timedelta(hours=24), description="How long past the window an event waits for its match.")
     click_lag: Duration = Field(timedelta(0), description="How far the slowest click feed runs behind the fastest.")
     half_life: Period | None = Field(None, description="The age at which an impression and its click weigh half.")
@@ -39,9 +47,12 @@ class Campaign(BaseModel):
     holdout: Share = Field(0.0, description="The share of traffic that is split evenly, to measure lift against.")
 
     @model_validator(mode="after")
-    def _check_arms(self) -> Self:
-        if repeated := [arm for arm, times in Counter(self.arms).items() if times > 1]:
-            raise ValueError(f"arm {repeated[0]!r} is listed twice")
+    def _check_names(self) -> Self:
+        for kind, names in (("arm", self.arms), ("feature", self.features)):
+            if repeated := [name for name, times in Counter(names).items() if times > 1]:
+                raise ValueError(f"{kind} {repeated[0]!r} is listed twice")
+        if "position" in self.features:
+            raise ValueError("'position' is the slot of a slate, and is always learned; give the feature another name")
         if self.arms and (unknown := {*self.paused, self.pin} - {*self.arms, None}):
             raise ValueError(f"{min(map(str, unknown))!r} is not one of the campaign's arms")
         if self.pin in self.paused:

@@ -1,4 +1,4 @@
-"""The lines on the events topic: impressions and clicks, and the records that steer their counting.
+"""The lines on the events topic: the four kinds of event, and the records that steer their counting.
 
 A Kafka record holds one line of JSON, or several separated by newlines. These are msgspec structs and not pydantic
 models because every event passes through them, and they decode nine times as fast.
@@ -9,27 +9,44 @@ import time
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import accumulate
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
-from armwise.schema.limits import MAX_ARMS, MAX_ID_LENGTH, MAX_LINE_BYTES, MAX_NAME_LENGTH, MAX_NESTING, MAX_TOTAL
+from armwise.schema.limits import (
+    MAX_ARMS,
+    MAX_ID_LENGTH,
+    MAX_LINE_BYTES,
+    MAX_NAME_LENGTH,
+    MAX_NESTING,
+    MAX_TOTAL,
+    MAX_VALUE,
+)
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
 Count = Annotated[int, Meta(ge=0, le=MAX_TOTAL)]
 Timestamp = Annotated[int, Meta(ge=-(2**63), lt=2**63 - 1)] | float | Annotated[datetime, Meta(tz=True)] | None
+Retractable = Literal["impression", "click", "conversion"]
+
+ABSENT = msgspec.Raw()  # for a raw field that is not there; only this very object is left out when encoding
 
 
 class Impression(Struct, tag="impression", gc=False, omit_defaults=True):
+    """The raw fields are JSON that is read only when needed. Whatever they hold, the impression counts."""
+
     campaign: Name
     id: Id
     arm: Name
     ts: Timestamp = None
     propensity: Annotated[float, Meta(ge=0, le=1)] | None = None
     holdout: bool | None = None
-    eligible: msgspec.Raw = msgspec.Raw()  # a JSON list of arms, where they were restricted; counting never reads it
+    eligible: msgspec.Raw = ABSENT  # a list of arms, where they were restricted
+    context: msgspec.Raw = ABSENT  # an object with a value for each feature
+    position: msgspec.Raw = ABSENT  # the slot, from 1
+    bid: msgspec.Raw = ABSENT  # what one unit of the goal pays for this arm; only the export reads it
+    fallback: msgspec.Raw = ABSENT  # true if the caller named the arm, and no policy chose it
 
 
 class Click(Struct, tag="click", gc=False, omit_defaults=True):
@@ -37,8 +54,21 @@ class Click(Struct, tag="click", gc=False, omit_defaults=True):
     id: Id
     ts: Timestamp = None
 
-    arm: ClassVar[None] = None
-    holdout: ClassVar[None] = None
+
+class Conversion(Struct, tag="conversion", gc=False, omit_defaults=True):
+    campaign: Name
+    id: Id
+    ts: Timestamp = None
+    order: Id | int | None = None  # a number is the same order as its digits
+    value: Annotated[float, Meta(ge=0, le=MAX_VALUE)] | None = None
+
+
+class Retraction(Struct, tag="retraction", gc=False, omit_defaults=True):
+    campaign: Name
+    id: Id
+    of: Retractable
+    ts: Timestamp = None
+    order: Id | int | None = None  # of the conversion
 
 
 class Configure(Struct, tag="armwise.configure", omit_defaults=True):
@@ -49,25 +79,74 @@ class Configure(Struct, tag="armwise.configure", omit_defaults=True):
     add: list[Name] = []
     pause: list[Name] = []
     resume: list[Name] = []
+    by: Name | None = None  # the name that the campaign's history gives as the author, here and below
+    if_revision: int | None = None  # if given, the change is rejected unless the campaign is still at this revision
 
 
-class Reset(Struct, tag="armwise.reset"):
+class Reset(Struct, tag="armwise.reset", omit_defaults=True):
     """Forgets what a campaign has learned, and keeps its settings."""
 
     campaign: Name
+    by: Name | None = None
 
 
-class Totals(Struct, tag="armwise.totals"):
-    """Starts a campaign warm with each arm's impressions and clicks. Totals with an `id` already seen do nothing."""
+class RemoveArms(Struct, tag="armwise.remove", omit_defaults=True):
+    """Forgets some arms and their counts. A declared one is left as it is."""
+
+    campaign: Name
+    arms: list[Name]
+    by: Name | None = None
+
+
+class Delete(Struct, tag="armwise.delete"):
+    """Removes a campaign. For its `window` + `keep`, impressions that are still on their way do not start it again."""
+
+    campaign: Name
+
+
+class ImportedRow(Struct, array_like=True, gc=False):
+    """An arm's totals at one time and in one context."""
+
+    arm: Name
+    impressions: Count
+    clicks: Count
+    ts: int | None = None  # without it, the time of the import
+    context: dict[str, str] = {}
+    position: int = 1
+    conversions: Count = 0
+    revenue: Annotated[float, Meta(ge=0, le=1000 * MAX_VALUE)] = 0
+
+
+class Totals(Struct, tag="armwise.totals", omit_defaults=True):
+    """Starts a campaign warm. Totals with an `id` already seen do nothing."""
 
     campaign: Name
     id: Name
-    arms: Annotated[dict[Name, tuple[Count, Count]], Meta(max_length=MAX_ARMS)]
+    arms: Annotated[dict[Name, tuple[Count, Count]], Meta(max_length=MAX_ARMS)] = {}  # impressions and clicks
+    rows: list[ImportedRow] = []
+    by: Name | None = None
 
     def __post_init__(self) -> None:
-        for arm, (impressions, clicks) in self.arms.items():
-            if clicks > impressions:
-                raise ValueError(f"arm {arm!r} has more clicks than impressions")
+        for row in self.all_rows():
+            if row.clicks > row.impressions:
+                raise ValueError(f"arm {row.arm!r} has more clicks than impressions")
+
+    def all_rows(self) -> list[ImportedRow]:
+        return [ImportedRow(arm, *counts) for arm, counts in self.arms.items()] + self.rows
+
+
+class Refit(Struct, tag="armwise.refit"):
+    """Has the campaign's model published by the commit that applies this line. It changes no count."""
+
+    campaign: Name
+
+
+class BridgeReport(Struct, tag="armwise.bridge", omit_defaults=True):
+    """What a bridge has done with its source records since its last report."""
+
+    mapped: Count = 0
+    skipped: Count = 0
+    rejected: Count = 0
 
 
 class Tick(Struct, tag="armwise.tick"):
@@ -87,9 +166,10 @@ class Forwarded(Struct, tag="armwise.forwarded"):
     epoch: Annotated[int, Meta(ge=0, lt=2**31)] = 0  # rises when a truncation makes the partition use offsets again
 
 
-Event = Impression | Click
-Control = Configure | Reset | Totals
-Line = Event | Control | Tick | Forwarded
+Outcome = Click | Conversion | Retraction  # what follows an impression, and is joined to it
+Event = Impression | Outcome
+Control = Configure | Reset | RemoveArms | Delete | Totals | Refit
+Line = Event | Control | Tick | BridgeReport | Forwarded
 
 UNREADABLE = (ValueError, RecursionError)  # what `decode` raises; msgspec's errors are ValueErrors
 LONG_LINE = 2 * MAX_NESTING  # a line no longer than this needs no `check_size`
@@ -98,6 +178,31 @@ decode = msgspec.json.Decoder(Line).decode
 encode = msgspec.json.Encoder().encode
 
 _NOT_BRACKETS = re.compile(rb'"(?:[^"\\]|\\.)*+"?|[^"\[\]{}]+', re.DOTALL)
+_ESCAPE = re.compile(rb"(?is)\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})|\\.")  # the group is half of a pair
+
+
+def without_half_characters(text: bytes) -> bytes:
+    """JSON with U+FFFD in place of each escaped half of a surrogate pair, as is left of an emoji that was cut short."""
+    return _ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], text)
+
+
+def decode_leniently(line: bytes) -> Line:
+    """`decode`, which also takes an event with half a character in a field that does not identify it."""
+    try:
+        decoded: Line = decode(line)
+    except msgspec.DecodeError:
+        if b"\\u" not in line:
+            raise
+        decoded = decode(without_half_characters(line))
+        names = (str(getattr(decoded, field, "")) for field in ("campaign", "id", "arm", "order"))
+        if not isinstance(decoded, Event) or any("\ufffd" in name for name in names):
+            raise
+    return decoded
+
+
+def millionths(value: float) -> int:
+    """Money is counted in whole millionths, so that it adds up exactly."""
+    return round(value * 1_000_000)
 
 
 def check_size(line: bytes) -> None:

@@ -2,25 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from armwise.arrays import Ints
-from armwise.learning.evidence import Buckets, Evidence
+from armwise.learning.evidence import Clocks, Contexts, Evidence, Names, Values
 from armwise.schema.campaign import Campaign
-from armwise.schema.limits import EARLIEST_TS
-from armwise.storage import ledger
+from armwise.storage import cells, layout, packing
+from armwise.storage.counts import Rows
 from armwise.storage.layout import Summary
-from armwise.storage.ledger import CLICKED, DELAY, HOLDOUT, IMPORTED, KIND_MASK, SHOWN, TIME_MASK
 
 
 class Stored(NamedTuple):
+    """One campaign. See `layout` for its parts."""
+
     name: str
     summary: Summary
     settings: Campaign
-    arms: Sequence[str]
-    ledger: bytes | bytearray
+    arms: dict[str, int]
+    values: Sequence[tuple[str, str]]
+    contexts: bytes | bytearray
+    counts: bytes
+    recent: bytes | bytearray
+    log_time: int
+
+    def packed_rows(self) -> bytes:
+        return packing.decompress(self.counts, packing.ROW.itemsize) + self.recent
 
 
 @dataclass(frozen=True)
@@ -33,60 +42,78 @@ class Snapshot:
 
     @classmethod
     def of(cls, campaigns: Sequence[Stored]) -> "Snapshot":
-        return cls([c.name for c in campaigns], [c.summary for c in campaigns], _evidence(campaigns))
+        arms, bounds, rows = _arms(campaigns, packing.unpack_rows([c.packed_rows() for c in campaigns]))
+        cuts = pairwise(bounds.tolist())
+        live = [
+            flag for c, (start, end) in zip(campaigns, cuts, strict=True) for flag in c.settings.live(arms[start:end])
+        ]
+        values = _values(campaigns)
+        settings = [c.settings for c in campaigns]
+        names = Names(settings, bounds, arms, np.array(live, np.bool_), _contexts(campaigns, values), values)
+        evidence = Evidence.of(names, _clocks(campaigns), rows)
+        return cls([c.name for c in campaigns], [c.summary for c in campaigns], evidence)
 
 
-def _evidence(campaigns: Sequence[Stored]) -> Evidence:
-    clocks = [(c.summary.first, c.summary.impression_clock, c.summary.click_clock) for c in campaigns]
-    first, impression_clock, click_clock = np.array(clocks, np.int64).reshape(-1, 3).T
-    rows, owner = ledger.unpack([c.ledger for c in campaigns])
-    names, bounds, arm = _arms(campaigns, owner, ledger.arm_of(rows.keys))
+def _arms(campaigns: Sequence[Stored], rows: Rows) -> tuple[list[str], Ints, Rows]:
+    """Leave out fallbacks, and each arm that is not declared and has no counts. Number the rest without gaps."""
+    rows = rows.take(cells.arm_of(rows.cell) != cells.NO_ARM)
+    names = [arm for c in campaigns for arm in c.arms]
+    bounds = _bounds([len(c.arms) for c in campaigns])
+    owners = np.repeat(np.arange(len(campaigns)), np.diff(bounds))
+    numbers = np.array([number for c in campaigns for number in c.arms.values()], np.int64)
+    known, wanted = cells.generation_and_arm(cells.cell(owners, numbers, 0, 0)), cells.generation_and_arm(rows.cell)
+    arm = known.searchsorted(wanted)
+    if (np.append(known, -1)[arm] != wanted).any():
+        raise ValueError("a count row has an arm that its campaign does not have")
 
-    kind = rows.keys & KIND_MASK
-    blur = ledger.spread(rows.keys, impression_clock[owner])
-    time = (rows.keys & TIME_MASK) + np.where(kind == DELAY, 0, EARLIEST_TS)
-    start = time - (rows.keys & blur)
-    end = start + blur
-    start = np.where(kind < IMPORTED, np.clip(first[owner], start, end), start)  # no traffic before the first
-    everything = Buckets(arm, start, end, *rows.from_earlier(time - start)[1:])
-
-    def buckets(wanted: int, either: int = 0) -> Buckets:
-        return everything.take(np.flatnonzero(kind | either == wanted | either))
-
-    cuts = bounds.tolist()
-    live = [flag for i, c in enumerate(campaigns) for flag in c.settings.live(names[cuts[i] : cuts[i + 1]])]
-    return Evidence(
-        campaigns=[c.settings for c in campaigns],
-        bounds=bounds,
-        arms=names,
-        live=np.array(live, np.bool_),
-        impression_clock=impression_clock,
-        click_clock=click_clock,
-        shown=buckets(SHOWN, either=HOLDOUT),
-        clicked=buckets(CLICKED, either=HOLDOUT),
-        delays=buckets(DELAY),
-        imported_shown=buckets(IMPORTED),
-        imported_clicked=buckets(IMPORTED | CLICKED),
-        holdout_shown=buckets(HOLDOUT),
-        holdout_clicked=buckets(HOLDOUT | CLICKED),
-    )
-
-
-def _arms(campaigns: Sequence[Stored], owner: Ints, place: Ints) -> tuple[list[str], Ints, Ints]:
-    """Number the arms across campaigns. One that is not declared and has no counts is left out.
-
-    Returns their names, each campaign's bounds, and each row's arm.
-    """
-    sizes = np.array([len(c.arms) for c in campaigns], np.int64)
-    if (place >= sizes[owner]).any():
-        raise ValueError("a ledger counts an arm that its campaign does not have")
-    bounds = np.concatenate([[0], np.cumsum(sizes)])
-    arm = bounds[owner] + place
-    names = [name for c in campaigns for name in c.arms]
     kept = np.zeros(len(names), np.bool_)
     kept[arm] = True
-    if kept.all():
-        return names, bounds, arm
-    kept |= [name in declared for c in campaigns for declared in [set(c.settings.arms)] for name in c.arms]
+    if not kept.all():
+        kept |= [name in declared for c in campaigns for declared in [set(c.settings.arms)] for name in c.arms]
     before = np.concatenate([[0], np.cumsum(kept)])
-    return [names[i] for i in np.flatnonzero(kept)], before[bounds], before[arm]
+    number = (before[1:] - before[bounds[owners]])[arm]
+    cell = cells.cell(owners[arm], number, cells.context_of(rows.cell), cells.source_of(rows.cell))
+    return [names[i] for i in np.flatnonzero(kept).tolist()], before[bounds], rows._replace(cell=cell)
+
+
+def _values(campaigns: Sequence[Stored]) -> Values:
+    places = [
+        c.settings.features.index(feature) if feature in c.settings.features else -1
+        for c in campaigns
+        for feature, _ in c.values
+    ]
+    names = [value for c in campaigns for _, value in c.values]
+    return Values(_bounds([len(c.values) for c in campaigns]), np.array(places, np.int64), names)
+
+
+def _contexts(campaigns: Sequence[Stored], values: Values) -> Contexts:
+    """A stored context lists its values by the features of its day. Here they follow today's."""
+    table, owners = packing.unpack([c.contexts for c in campaigns], layout.CONTEXT)
+    context, column = np.nonzero(table["values"] >= 0)
+    value = values.bounds[owners[context]] + table["values"][context, column]
+    declared = values.feature[value] >= 0
+    by_feature = np.full(table["values"].shape, -1, np.int64)
+    by_feature[context[declared], values.feature[value[declared]]] = value[declared]
+    bounds = owners.searchsorted(np.arange(len(campaigns) + 1))
+    return Contexts(bounds, table["position"].astype(np.int64), table["eligible"].astype(np.int64), by_feature)
+
+
+def _clocks(campaigns: Sequence[Stored]) -> Clocks:
+    times = [
+        (
+            s.first,
+            s.impression_clock,
+            s.click_clock,
+            s.conversion_clock,
+            s.bucket_clock,
+            s.expired_watermark,
+            c.log_time,
+        )
+        for c in campaigns
+        for s in [c.summary]
+    ]
+    return Clocks(*np.array(times, np.int64).reshape(-1, len(Clocks._fields)).T)
+
+
+def _bounds(sizes: list[int]) -> Ints:
+    return np.array([0, *accumulate(sizes)], np.int64)

@@ -7,11 +7,11 @@ The store knows partitions, tokens and a few Redis commands; `layout` says what 
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-FORMAT = 1
+FORMAT = 2
 
 # A verb, a key within the partition, and any number of arguments. Key `k` of partition 3 is `NAMESPACE:{3}:k`.
-#   to read:   GET, HGET, HMGET, HGETALL, HKEYS, HSCAN, LRANGE
-#   to write:  SET, APPEND, HSET, HDEL, RPUSH, UNLINK
+#   to read:   GET, HGET, HMGET, HGETALL, HKEYS, HSCAN, LRANGE, ZRANGE (as `(SCORE +inf BYSCORE`)
+#   to write:  SET, APPEND, HSET, HDEL, RPUSH, ZADD, UNLINK
 Command = tuple[str, str, Sequence[bytes | str | int]]
 
 
@@ -23,6 +23,9 @@ class Store(Protocol):
 
         Raises `ArmwiseError` if the state has a newer format.
         """
+
+    def upgrade(self) -> None:
+        """Record `FORMAT` in place of an older one. From then on, older releases refuse to start."""
 
     def check_durable(self) -> None:
         """Raise `ArmwiseError` if Redis is set to evict keys like ours, which have no expiry."""

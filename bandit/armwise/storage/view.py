@@ -2,17 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from msgspec.structs import astuple
 
 from armwise.schema.events import now_ms
-from armwise.storage import layout
-from armwise.storage.layout import Counters, Head, Summary
+from armwise.storage import layout, packing
+from armwise.storage.counts import Rows
+from armwise.storage.layout import About, Change, Counters, Head, Summary
 from armwise.storage.log import home_of
 from armwise.storage.snapshot import Snapshot, Stored
 from armwise.storage.store import Command, Store
 
-_CAMPAIGNS_PER_READ = 500  # Redis serves nobody else meanwhile
+_CAMPAIGNS_PER_READ = 200  # Redis serves nobody else meanwhile
 _SILENCE_MS = 10 * layout.HEARTBEAT_MS
 
 
@@ -44,10 +46,10 @@ class View:
         found: dict[str, bytes | None] = {}
         if names is None:
             for home in range(self.homes or 0):
-                (stored,) = self._store.read(home, [("HGETALL", layout.CAMPAIGNS, ())])
+                (stored,) = self._store.read(home, [("HGETALL", layout.SUMMARIES, ())])
                 found |= {name.decode(): summary for name, summary in stored.items()}
         for home, some in self._by_home(names or ()):
-            found |= zip(some, self._store.read(home, [("HMGET", layout.CAMPAIGNS, some)])[0], strict=True)
+            found |= zip(some, self._store.read(home, [("HMGET", layout.SUMMARIES, some)])[0], strict=True)
         with layout.reading("the list of campaigns in Redis"):
             return {name: layout.read_summary(summary) for name, summary in found.items() if summary}
 
@@ -58,6 +60,37 @@ class View:
             for home, some in self._by_home(names):
                 campaigns += read_campaigns(self._store, home, some)
             return Snapshot.of(campaigns)
+
+    def about(self, names: Iterable[str]) -> dict[str, About]:
+        """The settings, arms and imports of the named campaigns that exist."""
+        found: dict[str, bytes | None] = {}
+        for home, some in self._by_home(names):
+            found |= zip(some, self._store.read(home, [("GET", layout.ABOUT + name, ()) for name in some]), strict=True)
+        with layout.reading("a campaign's state in Redis"):
+            return {name: layout.read_about(about) for name, about in found.items() if about}
+
+    def history(self, name: str) -> list[Change]:
+        """A campaign's latest changes, oldest first."""
+        (stored,) = self._read_one(name, [("GET", layout.HISTORY + name, ())])
+        with layout.reading("a campaign's history in Redis"):
+            return layout.read_changes(stored or b"")
+
+    def delivery(self, name: str) -> tuple[About, Rows] | None:
+        """A campaign's impressions, clicks and conversions for each arm, in rows that keep within their hour.
+
+        They go back to its start or last reset. Fallbacks, retractions, imports and removed arms are among them.
+        """
+        strings: list[Command] = [("GET", kind + name, ()) for kind in (layout.ABOUT, layout.COUNTS, layout.RECENT)]
+        about, counts, recent, hours = self._read_one(name, [*strings, ("LRANGE", layout.HOURS + name, [0, -1])])
+        if not about:
+            return None
+        with layout.reading("a campaign's state in Redis"):
+            older = b"".join(packing.decompress(part, packing.ROW.itemsize) for part in [*hours, counts])
+            rows = packing.unpack_rows([older + (recent or b"")])
+            return layout.read_about(about), rows.take(rows.is_timed & rows.is_for_arm)
+
+    def _read_one(self, name: str, commands: list[Command]) -> list[Any]:
+        return self._store.read(home_of(name, self.homes or 1), commands)
 
     def _by_home(self, names: Iterable[str]) -> Iterable[tuple[int, list[str]]]:
         groups = defaultdict(list)
@@ -71,14 +104,18 @@ class View:
 
 def read_campaigns(store: Store, home: int, names: list[str]) -> list[Stored]:
     """Those of the named campaigns that a partition holds, read in one atomic step."""
-    commands: list[Command] = [("GET", kind + name, ()) for name in names for kind in (layout.ABOUT, layout.LEDGER)]
-    summaries, *rest = store.read(home, [("HMGET", layout.CAMPAIGNS, names), *commands])
+    kinds = layout.ABOUT, layout.CONTEXTS, layout.COUNTS, layout.RECENT
+    commands: list[Command] = [("GET", kind + name, ()) for name in names for kind in kinds]
+    head, summaries, *rest = store.read(home, [("GET", layout.HEAD, ()), ("HMGET", layout.SUMMARIES, names), *commands])
+    if not (head := head and layout.read_head(head)):  # a rebuild or a migration has not finished
+        return []
     campaigns = []
-    for name, summary, stored_about, ledger in zip(names, summaries, rest[::2], rest[1::2], strict=True):
+    for index, (name, summary) in enumerate(zip(names, summaries, strict=True)):
         if summary:
+            stored_about, contexts, counts, recent = (part or b"" for part in rest[4 * index : 4 * index + 4])
             about = layout.read_about(stored_about)
-            settings = layout.read_settings(bytes(about.settings))
-            campaigns.append(Stored(name, layout.read_summary(summary), settings, about.arms, ledger or b""))
+            described = layout.read_summary(summary), layout.read_settings(bytes(about.settings)), about.arms
+            campaigns.append(Stored(name, *described, about.values, contexts, counts, recent, head.log_time))
     return campaigns
 
 

@@ -9,7 +9,12 @@ from armwise.adapters.common import wrong_type
 from armwise.storage.layout import TOKEN
 from armwise.storage.store import Command
 
-_Keys = dict[str, Any]  # each a bytearray, a dict or a list
+_Keys = dict[str, Any]  # each a bytearray, a dict, a list or a sorted set
+
+
+class _SortedSet(dict[bytes, int]):
+    """Each member's score."""
+
 
 # The type of key that each verb works on. UNLINK takes any, and SET replaces any.
 _TYPES: dict[str, type] = {
@@ -24,6 +29,8 @@ _TYPES: dict[str, type] = {
     "HDEL": dict,
     "LRANGE": list,
     "RPUSH": list,
+    "ZRANGE": _SortedSet,
+    "ZADD": _SortedSet,
 }
 
 
@@ -37,6 +44,9 @@ class MemoryStore:
         with self._lock:
             self._homes = self._homes or proposed
             return self._homes
+
+    def upgrade(self) -> None:
+        """Nothing here was written by an older release."""
 
     def check_durable(self) -> None:
         """Nothing is ever evicted."""
@@ -98,6 +108,9 @@ def _read(value: Any, verb: str, arguments: Sequence[bytes | str | int]) -> Any:
         case "LRANGE":
             first, last = map(int, arguments)
             return (value or [])[first : last + 1 or None]
+        case "ZRANGE":
+            after = int(str(arguments[0]).removeprefix("("))
+            return [member for _, member in sorted((score, m) for m, score in (value or {}).items() if score > after)]
     raise ValueError(f"{verb} is not a read")
 
 
@@ -114,6 +127,8 @@ def _write(keys: _Keys, verb: str, key: str, arguments: list[bytes]) -> None:
                 keys.get(key, {}).pop(name, None)
         case "RPUSH":
             keys.setdefault(key, []).extend(arguments)
+        case "ZADD":
+            keys.setdefault(key, _SortedSet()).update(zip(arguments[1::2], map(int, arguments[::2]), strict=True))
         case "UNLINK":
             keys.pop(key, None)
         case _:

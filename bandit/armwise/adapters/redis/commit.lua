@@ -11,7 +11,8 @@ if held == ARGV[2] then return 1 end
 if ARGV[1] ~= '' and held ~= ARGV[1] then return 0 end
 
 local commands = cmsgpack.unpack(ARGV[3])
-local leaves = {SET = 'string', APPEND = 'string', HSET = 'hash', HDEL = 'hash', RPUSH = 'list', UNLINK = 'none'}
+local leaves = {SET = 'string', APPEND = 'string', HSET = 'hash', HDEL = 'hash', RPUSH = 'list', ZADD = 'zset',
+  UNLINK = 'none'}
 local types = {}
 
 for _, command in ipairs(commands) do

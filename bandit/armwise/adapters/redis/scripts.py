@@ -11,7 +11,7 @@ import msgspec
 from armwise.storage.store import Command
 
 _MAX_ARGUMENTS = 4000  # Lua's unpack() fails at 8,000; an even number keeps HSET's pairs together
-_VARIADIC = {"HMGET", "HSET", "HDEL", "RPUSH"}
+_VARIADIC = {"HMGET", "HSET", "HDEL", "RPUSH", "ZADD"}
 _string_header = struct.Struct(">BI").pack
 
 

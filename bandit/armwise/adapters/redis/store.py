@@ -54,6 +54,11 @@ class RedisStore:
                 raise ValueError("it counts no partitions")
         return meta.homes
 
+    def upgrade(self) -> None:
+        if homes := self.homes():
+            with self._connected() as client:
+                client.set(f"{self._namespace}:meta", msgspec.json.encode(_Meta(FORMAT, homes)))
+
     def check_durable(self) -> None:
         # INFO works where CONFIG is turned off, as it is on most managed services.
         with self._connected() as client:

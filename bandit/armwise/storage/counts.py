@@ -1,0 +1,154 @@
+"""Counts, as rows that add up. The consumer, the simulator and offline replay all count with these.
+
+Every event is counted twice, at its impression's time: for its arm in a fine time bucket, and for its cell in a coarse
+one. The first shows how rates move with the hour, and the second how they differ between contexts. Keeping every cell
+for every hour would take about a row for each impression.
+
+A row also keeps the mean and the variance of its events' times. Without them a burst of impressions, or a delay that
+hardly varies, could be anywhere in its bucket.
+"""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from armwise.arrays import Bools, Floats, Ints
+from armwise.storage import buckets, cells
+
+
+class Measure(IntEnum):
+    IMPRESSIONS = 0
+    CLICKS = 1
+    CONVERSIONS = 2
+    # These three are counted only for the arm, and a row's `time` holds the delay or the value.
+    CLICK_DELAYS = 3
+    CONVERSION_DELAYS = 4
+    ORDER_VALUES = 5
+
+
+RETRACTED = 8  # added to a measure, for the events that were taken back
+
+_LARGE_VALUE = 2.0**61  # rows are left unmerged rather than let a sum of values overflow
+
+
+class Rows(NamedTuple):
+    cell: Ints
+    measure: Ints
+    time: Ints  # within the bucket, and no later than any of the row's events
+    counts: Ints
+    time_sum: Floats  # of the events' milliseconds after `time`
+    time_squares: Floats  # of the same, squared
+    value: Ints  # the conversions' value, in millionths
+
+    @classmethod
+    def of(cls, cell: Ints, measure: Ints | int, time: Ints, counts: Ints | int = 1, value: Ints | int = 0) -> "Rows":
+        """Events at exactly these times."""
+        zeros = np.zeros(len(cell), np.int64)
+        return cls(cell, zeros + measure, time, zeros + counts, zeros + 0.0, zeros + 0.0, zeros + value)
+
+    @classmethod
+    def joined(cls, parts: Iterable["Rows"]) -> "Rows":
+        return cls(*map(np.concatenate, zip(NO_ROWS, *parts, strict=True)))
+
+    def take(self, which: Bools | Ints | slice) -> "Rows":
+        return Rows._make(column[which] for column in self)
+
+    def timed_from(self, time: Ints) -> "Rows":
+        """The same events, with their moments taken from other times."""
+        shift = (self.time - time).astype(np.float64)
+        time_sum = self.time_sum + shift * self.counts
+        squares = self.time_squares + shift * (self.time_sum + time_sum)
+        return self._replace(time=time, time_sum=time_sum, time_squares=squares)
+
+    def retracted(self) -> "Rows":
+        """The rows that take these back."""
+        return self._replace(measure=self.measure | RETRACTED)
+
+    def net(self) -> "Rows":
+        """With retractions as negative counts of what they retract."""
+        if not (retracted := self.measure >= RETRACTED).any():
+            return self
+        sign = np.where(retracted, -1, 1)
+        totals = self.counts * sign, self.time_sum * sign, self.time_squares * sign, self.value * sign
+        return Rows(self.cell, self.measure % RETRACTED, self.time, *totals)
+
+    @property
+    def is_timed(self) -> Bools:
+        """Whether `time` is a time, and not a delay or a value."""
+        return self.measure % RETRACTED <= Measure.CONVERSIONS
+
+    @property
+    def is_for_arm(self) -> Bools:
+        """Whether the row adds up all contexts."""
+        for_arm: Bools = cells.context_of(self.cell) == cells.ALL_CONTEXTS
+        return for_arm
+
+
+NO_ROWS = Rows.of(np.zeros(0, np.int64), 0, np.zeros(0, np.int64))
+
+
+def for_cell_and_arm(rows: Rows) -> Rows:
+    """Both of the rows that each of these is counted in."""
+    return Rows.joined([rows, rows._replace(cell=cells.in_all_contexts(rows.cell))])
+
+
+def impressions(cell: Ints, ts: Ints) -> Rows:
+    """There are many, so those that share a cell and a tick are added up straight away."""
+    order, firsts = _groups(cell, buckets.tick_of(ts))
+    ts = ts[order]
+    time = buckets.start_of(buckets.tick_of(ts[firsts]))
+    counts = np.diff(firsts, append=len(ts))
+    after = (ts - time.repeat(counts)).astype(np.float64)
+    rows = Rows.of(cell[order[firsts]], Measure.IMPRESSIONS, time, counts)
+    moments = np.add.reduceat(after, firsts), np.add.reduceat(after * after, firsts)
+    return for_cell_and_arm(rows._replace(time_sum=moments[0], time_squares=moments[1]))
+
+
+def clicks(cell: Ints, ts: Ints, delays: Ints) -> Rows:
+    """`cell` and `ts` are those of the clicked impressions."""
+    by_delay = Rows.of(cells.in_all_contexts(cell), Measure.CLICK_DELAYS, delays)
+    return Rows.joined([for_cell_and_arm(Rows.of(cell, Measure.CLICKS, ts)), by_delay])
+
+
+def conversions(cell: Ints, ts: Ints, delays: Ints, values: Ints) -> Rows:
+    """`cell` and `ts` are the impressions', and delays run from those. A value is in millionths, or -1 for none."""
+    arm, has_value, worth = cells.in_all_contexts(cell), values >= 0, np.maximum(values, 0)
+    return Rows.joined(
+        [
+            for_cell_and_arm(Rows.of(cell, Measure.CONVERSIONS, ts, value=worth)),
+            Rows.of(arm, Measure.CONVERSION_DELAYS, delays, value=worth),
+            Rows.of(arm, Measure.ORDER_VALUES, worth, value=worth).take(has_value),
+        ]
+    )
+
+
+def bucket_bounds(rows: Rows, clocks: Ints) -> tuple[Ints, Ints]:
+    """Where each row's bucket starts, and where the next does. `clocks` has that of each row's campaign."""
+    starts, ends = buckets.time_buckets(rows.time, clocks, rows.is_for_arm)
+    sized = np.flatnonzero(~rows.is_timed)
+    starts[sized], ends[sized] = buckets.size_buckets(rows.time[sized])
+    return starts, ends
+
+
+def merged(rows: Rows, clocks: Ints) -> Rows:
+    """One row for each cell, measure and bucket, in that order, timed from the start of its bucket."""
+    rows = rows.timed_from(bucket_bounds(rows, clocks)[0])
+    # A size's bucket is told by its float's exponent and first three bits.
+    bucket = np.where(rows.is_timed, buckets.tick_of(rows.time), rows.time.astype(np.float64).view(np.int64) >> 49)
+    order, firsts = _groups(rows.cell, rows.measure << 33 | bucket)
+    rows = rows.take(order)
+    if (size := np.abs(rows.value).astype(np.float64)).sum() > _LARGE_VALUE:
+        crossings = np.flatnonzero(np.diff(size.cumsum() // _LARGE_VALUE, prepend=0))
+        firsts = np.union1d(firsts, np.minimum([crossings, crossings + 1], len(size) - 1))
+    return Rows._make([*(key[firsts] for key in rows[:3]), *(np.add.reduceat(total, firsts) for total in rows[3:])])
+
+
+def _groups(cell: Ints, minor: Ints) -> tuple[Ints, Ints]:
+    """The order that sorts by cell and then by a number of up to 37 bits, and where in it each distinct pair starts."""
+    by_cell = cell.argsort()
+    ordered = cell[by_cell]
+    keys = (np.diff(ordered, prepend=ordered[:1]) != 0).cumsum() << 37 | minor[by_cell]
+    by_key = keys.argsort()
+    return by_cell[by_key], np.flatnonzero(np.diff(keys[by_key], prepend=-1))
