@@ -149,3 +149,11 @@ def test_a_read_never_sees_half_a_commit(store):
             first, second = store.read(0, [("GET", "a", ()), ("GET", "b", ())])
             assert first == second
         writing.result()
+
+
+def test_a_plain_write_needs_no_token_and_leaves_the_owner_its_own(store):
+    store.write(0, [("SET", "note", ["first"])])
+    assert store.commit(0, None, "owner", [])
+    store.write(0, [("SET", "note", ["second"])])
+    assert get(store, "note") == b"second"
+    assert store.commit(0, "owner", "next", [])

@@ -41,4 +41,7 @@ class Store(Protocol):
         The token is the string at key `token`.
         """
 
+    def write(self, partition: int, commands: Sequence[Command]) -> None:
+        """Run writes, all or nothing, whoever owns the partition. Only for keys that consumers do not write."""
+
     def close(self) -> None: ...

@@ -66,10 +66,12 @@ class MemoryStore:
                 return True
             if token is not None and keys.get(TOKEN) != token.encode():
                 return False
-            _check_types(keys, commands)
-            for verb, key, arguments in [*commands, ("SET", TOKEN, [new_token])]:
-                _write(keys, verb, key, _as_bytes(arguments))
+            _write_all(keys, [*commands, ("SET", TOKEN, [new_token])])
             return True
+
+    def write(self, partition: int, commands: Sequence[Command]) -> None:
+        with self._lock:
+            _write_all(self._partitions[partition], commands)
 
     def close(self) -> None:
         """There is nothing to release, and the keys stay for others who share this store."""
@@ -77,6 +79,12 @@ class MemoryStore:
 
 def _as_bytes(arguments: Sequence[bytes | str | int]) -> list[bytes]:
     return [str(each).encode() if isinstance(each, str | int) else bytes(each) for each in arguments]
+
+
+def _write_all(keys: _Keys, commands: Sequence[Command]) -> None:
+    _check_types(keys, commands)
+    for verb, key, arguments in commands:
+        _write(keys, verb, key, _as_bytes(arguments))
 
 
 def _check_types(keys: _Keys, commands: Sequence[Command]) -> None:

@@ -3,7 +3,7 @@
 -- The first line has Redis refuse the whole script when it is out of memory or a replica.
 --
 -- KEYS[1] is the token. ARGV holds the expected token (empty for any), the new one, and the commands in MessagePack,
--- each {verb, index into KEYS, argument...}. The last of them sets the token.
+-- each {verb, index into KEYS, argument...}. In a commit, the last of them sets the token.
 
 local held = redis.pcall('GET', KEYS[1])
 if type(held) == 'table' and not held.err:find('^WRONGTYPE') then return held end

@@ -83,6 +83,10 @@ class RedisStore:
         keys, packed = scripts.pack(layout.TOKEN, [*commands, ("SET", layout.TOKEN, [new_token])])
         return bool(self._run(scripts.COMMIT, partition, keys, token or "", new_token, packed))
 
+    def write(self, partition: int, commands: Sequence[Command]) -> None:
+        keys, packed = scripts.pack(layout.TOKEN, commands)
+        self._run(scripts.COMMIT, partition, keys, "", "", packed)
+
     def close(self) -> None:
         with self._lock:
             client, self._client = self._client, None
