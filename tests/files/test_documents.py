@@ -4,7 +4,7 @@ from armwise.config.validation import validated
 from armwise.errors import ArmwiseError
 from armwise.files.documents import MAX_CHARACTERS, read_document
 from armwise.schema.campaign import Campaign
-from armwise_app.campaign_file import read_campaigns
+from armwise_app.steering.campaign_file import read_campaigns
 from armwise_producer.scenario import Scenario
 
 SAME = {

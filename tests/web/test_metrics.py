@@ -6,7 +6,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from armwise.storage.view import View
-from armwise_app.metrics import serve_metrics
+from armwise_app.monitoring.metrics import serve_metrics
 from tests.servers import free_port, wait_until
 from tests.web.serving import click, impression
 

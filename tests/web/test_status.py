@@ -8,9 +8,9 @@ from armwise.adapters.memory import MemoryLog
 from armwise.schema.events import encode, now_ms, pack
 from armwise_app import formats
 from armwise_app.embedded import Embedded
-from armwise_app.learned import leaders
-from armwise_app.pipeline import lag
+from armwise_app.monitoring.pipeline import lag
 from armwise_app.status import print_status
+from armwise_app.status.campaigns import leaders
 from tests.servers import free_port
 from tests.web.serving import click, impression
 

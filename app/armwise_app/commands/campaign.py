@@ -14,9 +14,9 @@ from armwise.schema.campaign import POLICIES, Campaign
 from armwise.schema.events import Configure, Reset
 from armwise.sdk.checks import checked_name
 from armwise.storage.view import View
-from armwise_app.campaign_file import declaration, differences, read_campaigns
 from armwise_app.options import json_option, with_settings
 from armwise_app.steering import steering
+from armwise_app.steering.campaign_file import declaration, differences, read_campaigns
 from armwise_app.terminal import print_json, print_table, printable
 
 _TUNING = {

@@ -34,7 +34,7 @@ def consume(settings: Settings, workers: int, drain: bool, metrics_port: int | N
 
     def start_metrics() -> None:
         if metrics_port:
-            from armwise_app.metrics import serve_metrics
+            from armwise_app.monitoring.metrics import serve_metrics
 
             serve_metrics(KafkaLog(settings), View(RedisStore(settings)), metrics_host, metrics_port)
 

@@ -7,9 +7,9 @@ from armwise.adapters.redis import RedisStore
 from armwise.config.settings import Settings
 from armwise.sdk.checks import checked_name
 from armwise.storage.view import View
-from armwise_app import status as reports
+from armwise_app.monitoring.pipeline import Pipeline
 from armwise_app.options import json_option, with_settings
-from armwise_app.pipeline import Pipeline
+from armwise_app.status import namespace as reports
 from armwise_app.terminal import print_json
 
 _MOST_IN_FULL = 5

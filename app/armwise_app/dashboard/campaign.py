@@ -11,11 +11,11 @@ from armwise.storage.layout import Summary
 from armwise.storage.snapshot import Snapshot
 from armwise_app import charts, formats
 from armwise_app.charts import GREY, Axis, duration, figure, tag
-from armwise_app.dashboard.feeds import silence
 from armwise_app.dashboard.frame import ago, notices, paged
-from armwise_app.dashboard.lift import lift
 from armwise_app.dashboard.traffic import traffic
-from armwise_app.learned import ESTIMATES, ArmStatus, CampaignStatus, describe, estimates, leaders, within
+from armwise_app.monitoring.feeds import silence
+from armwise_app.status.campaigns import ESTIMATES, ArmStatus, CampaignStatus, describe, estimates, leaders, within
+from armwise_app.status.lift import lift
 
 Tile = tuple[object, object, object]
 

@@ -8,10 +8,10 @@ from markupsafe import Markup
 from armwise.storage.layout import Summary
 from armwise_app import formats
 from armwise_app.charts import figure, grid, stats, table, tag
-from armwise_app.dashboard.feeds import silence
 from armwise_app.dashboard.frame import ago, notices, paged, prose
-from armwise_app.pipeline import TS_ADVICE, Pipeline
-from armwise_app.status import busiest_first
+from armwise_app.monitoring.feeds import silence
+from armwise_app.monitoring.pipeline import TS_ADVICE, Pipeline
+from armwise_app.status.namespace import busiest_first
 
 _OUTCOMES = {
     "impressions": "Impressions counted",

@@ -12,8 +12,8 @@ from armwise_app.charts import tag
 from armwise_app.dashboard.campaign import campaign_page
 from armwise_app.dashboard.frame import framed, notices
 from armwise_app.dashboard.overview import overview
-from armwise_app.http.health import Monitor
-from armwise_app.pipeline import Pipeline
+from armwise_app.monitoring.monitor import Monitor
+from armwise_app.monitoring.pipeline import Pipeline
 
 PageNumber = Annotated[int, Query(ge=1)]
 

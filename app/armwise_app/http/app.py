@@ -17,13 +17,13 @@ from armwise_app.dashboard.routes import add_dashboard
 from armwise_app.http.decisions import add_decisions
 from armwise_app.http.events import add_events
 from armwise_app.http.guard import Guard
-from armwise_app.http.health import Monitor
 from armwise_app.http.intake import Intake
 from armwise_app.http.meter import Meter, Stopwatch
 from armwise_app.http.replies import problem
 from armwise_app.http.schema import Schema
 from armwise_app.http.watching import add_probes, add_reports
-from armwise_app.metrics import registry_of
+from armwise_app.monitoring.metrics import registry_of
+from armwise_app.monitoring.monitor import Monitor
 
 _STATUS = {UnknownCampaign: 404, NoLiveArm: 409, NoSnapshot: 503, Unavailable: 503}
 

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from armwise import Client
-from armwise_app.metrics import counters
+from armwise_app.monitoring.metrics import counters
 
 _SECONDS = (0.0005, 0.002, 0.01, 0.05, 0.25, 1, 5)
 

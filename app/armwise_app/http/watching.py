@@ -9,9 +9,9 @@ from starlette.responses import PlainTextResponse
 from armwise import ArmwiseError, Unavailable, UnknownCampaign
 from armwise.sdk.checks import checked_name
 from armwise.storage.view import View
-from armwise_app.http.health import Health, Monitor
 from armwise_app.http.replies import reply
 from armwise_app.http.schema import Schema
+from armwise_app.monitoring.monitor import Health, Monitor
 from armwise_app.status import Status, status
 
 

@@ -17,8 +17,8 @@ from armwise.storage import control
 from armwise.storage.log import Log
 from armwise.storage.store import Store
 from armwise.storage.view import View
+from armwise_app.steering.known import Known, known_campaigns
 from armwise_app.terminal import printable
-from armwise_consumer.tools.pending import Known, known_campaigns
 
 _WAIT_S = 5.0
 

@@ -10,7 +10,7 @@ from armwise.errors import ArmwiseError
 from armwise.storage.layout import Head
 from armwise.storage.log import Log
 from armwise.storage.view import View
-from armwise_app.pipeline import Pipeline, lag
+from armwise_app.monitoring.pipeline import Pipeline, lag
 from armwise_consumer.ingest.rejects import Reason
 
 _OUTCOMES = ("impressions", "clicks", "duplicate", "late", "unmatched", "invalid")

@@ -8,7 +8,7 @@ from msgspec import Struct
 from armwise.errors import ArmwiseError
 from armwise.storage.log import Log
 from armwise.storage.view import View
-from armwise_app.pipeline import lag
+from armwise_app.monitoring.pipeline import lag
 
 _INTERVAL = 1.0
 

@@ -13,8 +13,8 @@ from armwise.sdk.errors import UnknownCampaign
 from armwise.storage.layout import Summary
 from armwise.storage.view import View
 from armwise_app import formats
-from armwise_app.learned import ESTIMATES, CampaignStatus, DelayStatus, describe, estimates, leaders, within
-from armwise_app.pipeline import Pipeline
+from armwise_app.monitoring.pipeline import Pipeline
+from armwise_app.status.campaigns import ESTIMATES, CampaignStatus, DelayStatus, describe, estimates, leaders, within
 from armwise_app.terminal import print_table, printable
 
 MOST_ROWS = 50

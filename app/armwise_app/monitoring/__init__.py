@@ -1,0 +1,1 @@
+"""How counting is going, and what is wrong with it."""
