@@ -1,13 +1,31 @@
-"""A plain A/B test: every arm gets the same share, whatever has been learned."""
+"""A plain A/B test: every candidate gets the same share, whatever has been learned and whatever it bids."""
 
-from armwise.arrays import Floats, Ints
-from armwise.policies.candidates import Candidates
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from armwise.arrays import Floats
+from armwise.learning.beliefs import Beliefs
+from armwise.policies.policy import Chances, LocalPolicy, Policy, Values
+from armwise.policies.requests import Candidates, Requests
+from armwise.schema.model import Model
 
 
-def chances(arms: Candidates) -> Floats:
-    return even(arms.sizes)
+class Uniform(Policy):
+    def parameters(self, beliefs: Beliefs, requests: Requests) -> Floats:
+        return np.empty((0, len(requests.arms)))
+
+    def chances(self, candidates: Candidates) -> Floats:
+        return (1 / candidates.sizes).repeat(candidates.sizes)
+
+    def publish(self, beliefs: Beliefs, requests: Requests, models: Mapping[int, Model]) -> None:
+        """The list of arms is all that a client needs."""
+
+    def local(self, model: Model, previous: LocalPolicy | None) -> LocalPolicy:
+        return _LocalUniform()
 
 
-def even(sizes: Ints) -> Floats:
-    """An even split in each of some campaigns with these numbers of arms."""
-    return (1 / sizes).repeat(sizes)
+class _LocalUniform(LocalPolicy):
+    def among(self, arms: Sequence[str], values: Values) -> Chances:
+        even = [1 / len(arms)] * len(arms)
+        return lambda bids: even

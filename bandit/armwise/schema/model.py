@@ -14,6 +14,24 @@ class Scores(Struct, gc=False):
     variance: list[float]
 
 
+class Betas(Struct, gc=False):
+    """A Beta distribution for each arm's rate."""
+
+    alpha: list[float]
+    beta: list[float]
+    prior: tuple[float, float]  # the same for an arm that is not listed
+
+
+class Counts(Struct, gc=False):
+    """Each arm's plain counts."""
+
+    rewards: list[float]  # faded by any half-life, as the next is
+    impressions: list[float]
+    counted: list[float]  # impressions that are not faded, by which a client sees which of its choices have arrived
+    rounds: float  # the campaign's impressions, with those of arms that are not live
+    clock: int  # the latest impression's `ts`
+
+
 class Model(Struct, omit_defaults=True, gc=False):
     policy: str
     arms: list[str]  # the live ones; every list below has an item for each
@@ -36,6 +54,9 @@ class Model(Struct, omit_defaults=True, gc=False):
     scores: Scores | None = None
     appeal: dict[str, dict[str, Scores]] = {}  # by feature and value; one that is not listed adds nothing
     untried: tuple[float, float] | None = None  # the mean and variance of an arm that is not listed
+
+    betas: Betas | None = None  # for `thompson`
+    counts: Counts | None = None  # for `ucb`
 
 
 read_model = msgspec.json.Decoder(Model).decode

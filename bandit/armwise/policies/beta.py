@@ -1,6 +1,7 @@
-"""Each arm's chance of having the highest rate: the integral of its density times the others' distribution functions.
+"""Each arm's chance of having the highest rate, where rates have Beta distributions.
 
-The work is in log-odds, where every Beta density is smooth and log-concave. A campaign's winning draw is almost surely
+It is the integral of the arm's density times the others' distribution functions. The work is in log-odds, where
+every Beta density is smooth and log-concave. A campaign's winning draw is almost surely
 above some `start`, and an arm that ends below that is left out. All the others straddle it, so the narrow ones are
 close to it and only wide ones reach far. One grid whose steps grow with the distance from `start` therefore resolves
 them all, in some tens of points, and summing densities along it gives the distribution functions too.
@@ -18,8 +19,8 @@ _TAIL = 10.0  # tails that hold less than exp(-_TAIL) are cut off
 _CELL = np.array([11, -93, 802, 802, -93, 11]) / 1440  # the integral between the middle two of six points
 _MARGIN = 2  # the points at each end of a grid that only serve `_CELL`
 _BLOCK = 1 << 15  # arms times points at a time, so that the arrays stay in cache
-
-_KEPT_CELLS = 1 << 20  # arms times points in the tables that one `Subsets` keeps
+_THICKEST_SLICE = 0.02
+_MOST_HALVINGS = 50
 
 
 class _Betas(NamedTuple):
@@ -135,44 +136,32 @@ def chance_of_best(alpha: Floats, beta: Floats, bounds: Ints) -> Floats:
     return chances
 
 
-class Subsets:
-    """`chance_of_best` among any of one campaign's arms, for a fraction of the cost once a few have been asked for.
+def chance_of_best_with_bids(alpha: Floats, beta: Floats, bids: Floats) -> Floats:
+    """For one request, the chance that each arm has the highest product of its bid and its Beta(alpha, beta) rate.
 
-    The arm whose distribution starts highest sets where the grid starts, so the subsets that it leads share a table.
+    A product ends abruptly at its bid, so no smooth grid suits all arms. Instead, the winning product's distribution
+    is cut into thin slices, and each slice is shared out by how much the arms' log distribution functions rise in it.
     """
+    from scipy.special import betainc  # slow to import, and only this needs it
 
-    def __init__(self, alpha: Floats, beta: Floats) -> None:
-        self._alpha, self._beta = alpha, beta
-        self._arms = _Betas.of(alpha, beta)
-        self._starts = _start(self._arms, np.ones(len(alpha), np.int64))
-        self._ends = self._arms.end(_TAIL + np.log(len(alpha)))
-        self._tables: dict[int, tuple[Floats, Floats]] = {}
-        self._cells = 0
+    def log_below(log_products: Floats) -> Floats:
+        rates = np.minimum(np.exp(log_products) / bids[:, None], 1)
+        logs: Floats = np.log(np.maximum(betainc(alpha[:, None], beta[:, None], rates), 1e-300))
+        return logs
 
-    def chance_of_best(self, arms: Ints) -> Floats:
-        leader = arms.item(self._starts[arms].argmax())
-        table = self._tables.get(leader)
-        if table is None:
-            if len(self._alpha) > 64 + 8 * len(arms) or self._cells > _KEPT_CELLS:  # it would not pay
-                return chance_of_best(self._alpha[arms], self._beta[arms], np.array([0, len(arms)]))
-            table = self._tables[leader] = self._tabulate(leader)
-            self._cells += table[0].size
-        log_below, hazard = table
-        chosen = np.zeros(len(log_below))
-        chosen[arms] = 1
-        wins: Floats = hazard.dot(np.exp(chosen.dot(log_below)))[arms]
-        wins /= np.add.reduce(wins)
-        return wins
-
-    def _tabulate(self, leader: int) -> tuple[Floats, Floats]:
-        """For every arm that `leader` leads: the log of its chance of being below each point, and mass over chance."""
-        start = self._starts[leader : leader + 1]
-        (rivals,) = ((self._starts <= start) & (self._ends > start)).nonzero()
-        arms, sizes = self._arms.take(rivals), np.array([len(rivals)])
-        mass, below = _Grids.over(arms, self._ends[rivals], sizes, start).tabulate(np.array([0]), sizes, arms)
-        log_below, hazard = np.zeros((2, len(self._alpha), mass.shape[1]))
-        log_below[rivals], hazard[rivals] = np.log(below), mass / below
-        return log_below, hazard
+    cuts = np.log(bids.max()) - np.append(np.geomspace(600, 0.01, 15), 0)
+    table = log_below(cuts)
+    for _ in range(_MOST_HALVINGS):
+        # Slices are even in the angle, which makes them thinner in both tails.
+        (thick,) = (np.diff(np.arcsin(np.exp(table.sum(axis=0) / 2))) > _THICKEST_SLICE).nonzero()
+        if not thick.size:
+            break
+        middles = (cuts[thick] + cuts[thick + 1]) / 2
+        cuts, table = np.insert(cuts, thick + 1, middles), np.insert(table, thick + 1, log_below(middles), axis=1)
+    rise = np.maximum(np.diff(table), 0)
+    wins: Floats = rise / np.maximum(rise.sum(axis=0), 1e-300) @ np.diff(np.exp(table.sum(axis=0)))
+    wins /= wins.sum()
+    return wins
 
 
 def _start(arms: _Betas, sizes: Ints) -> Floats:
