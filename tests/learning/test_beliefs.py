@@ -7,8 +7,21 @@ from armwise.learning.beliefs import learn
 from armwise.learning.delay import EDGES, bin_of
 from armwise.policies.allocation import probabilities
 from armwise.policies.quadrature import chance_of_best
-from armwise.schema.campaign import POLICIES
-from tests.learning.traffic import DAY, DELAYS, HOUR, MINUTE, NOW, SECOND, clicked, evenly, evidence, means, stored
+from armwise.schema.campaign import GOALS, POLICIES
+from tests.learning.traffic import (
+    DAY,
+    DELAYS,
+    HOUR,
+    MINUTE,
+    NOW,
+    SECOND,
+    clicked,
+    evenly,
+    evidence,
+    means,
+    sold,
+    stored,
+)
 
 UNTRIED = clicked(evenly(0, 0), 0)
 
@@ -66,7 +79,7 @@ def test_nothing_is_expected_once_the_last_click_of_a_fixed_delay_is_in():
 
 @pytest.mark.parametrize("shape", ["lognormal", "exponential", "uniform"])
 @pytest.mark.parametrize("age", range(540, 660, 15))
-def test_an_arm_shown_in_one_burst_is_judged_rightly_wherever_its_stretch_begins(shape, age):
+def test_an_arm_shown_in_one_burst_is_judged_rightly_wherever_its_bucket_begins(shape, age):
     random, size = np.random.default_rng(6), 100_000
     arms = {
         "old": clicked(evenly(size, 8 * HOUR), 0.4, DELAYS[shape](random, size)),
@@ -204,7 +217,7 @@ def test_equal_arms_split_the_traffic_at_any_size(policy, impressions):
 def test_every_policy_tries_an_added_arm(policy):
     beliefs = believed({"old": clicked(evenly(100_000, DAY), 0.01), "added": UNTRIED}, policy=policy)
     assert probabilities(beliefs)[1] > 0.4
-    assert (beliefs.draw_alpha[1], beliefs.draw_beta[1]) == (beliefs.untried_alpha[0], beliefs.untried_beta[0])
+    assert np.array(beliefs.scores)[:, 1] == pytest.approx(np.array(beliefs.untried)[:, 0])
 
 
 def test_a_new_arm_waits_for_the_result_of_its_trial():
@@ -250,7 +263,7 @@ def test_ten_thousand_arms():
 
 def test_no_campaigns():
     beliefs = learn(evidence())
-    assert len(beliefs.alpha) == len(beliefs.expected_clicks) == len(beliefs.untried_alpha) == 0
+    assert len(beliefs.alpha) == len(beliefs.expected_clicks) == len(beliefs.untried.mean) == 0
 
 
 def test_bins_match_their_edges():
@@ -260,10 +273,21 @@ def test_bins_match_their_edges():
 
 spans = st.sampled_from([0, 1, SECOND, HOUR, 3000 * DAY])
 arms = st.builds(clicked, st.builds(evenly, st.sampled_from([0, 1, 300]), spans), st.sampled_from([0, 0.1, 1]), spans)
+orders = st.tuples(st.sampled_from([0, 0.01, 1]), spans, st.sampled_from([0, 1e-6, 50, 1e9]))
+
+
+def selling(arms, **options):
+    sales = {name: sold(times, *orders) for name, ((times, _), orders) in arms.items()}
+    return stored({name: arm for name, (arm, _) in arms.items()}, sales=sales, **options)
+
+
 campaigns = st.builds(
-    stored,
-    st.dictionaries(st.sampled_from("abc"), arms),
+    selling,
+    st.dictionaries(st.sampled_from("abc"), st.tuples(arms, orders)),
     heard_until=spans.map(lambda span: NOW - span),
+    sales_until=spans.map(lambda span: NOW - span),
+    log_time=spans.map(lambda span: NOW + span),
+    goal=st.sampled_from(GOALS),
     policy=st.sampled_from(["delayed-thompson", *POLICIES]),
     half_life=st.sampled_from([None, "1ms", "1h"]),
     click_lag=st.sampled_from(["0s", "1h", "3650d"]),
@@ -275,10 +299,12 @@ campaigns = st.builds(
 @given(st.lists(campaigns, min_size=1, max_size=4))
 def test_any_campaigns_get_sound_beliefs_and_the_same_together_as_alone(some):
     together, alone = learn(evidence(*some)), [learn(evidence(one)) for one in some]
-    for name in ("alpha", "beta", "draw_alpha", "draw_beta", "untried_alpha", "untried_beta"):
-        assert (np.isfinite(getattr(together, name)) & (getattr(together, name) > 0)).all()
-    for name in ("exposure", "alpha", "beta", "draw_alpha", "draw_beta", "expected_clicks"):
-        assert getattr(together, name) == pytest.approx(np.concatenate([getattr(one, name) for one in alone]))
+    for positive in (*together.posterior, together.scores.variance, together.untried.variance, together.goal.variance):
+        assert (np.isfinite(positive) & (positive > 0)).all()
+    for name in ("exposure", "posterior", "goal", "goal_rate", "expected_clicks", "expected_conversions"):
+        assert np.isfinite(getattr(together, name)).all()
+        assert np.array(getattr(together, name)) == pytest.approx(np.hstack([getattr(one, name) for one in alone]))
+    assert np.isfinite(np.hstack([together.scores, together.untried])).all()
     assert ((together.exposure >= 0) & (together.exposure <= together.impressions + 1e-6)).all()
     assert np.isfinite(together.delay.quantile(np.arange(len(some)), 0.5)).all()
     assert probabilities(together).sum() == pytest.approx(sum(bool(one.arms) for one in some))

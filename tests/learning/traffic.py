@@ -1,10 +1,10 @@
-"""Evidence from single events, through the ledger as a consumer keeps it."""
+"""Evidence from single events, through count rows as a consumer keeps them."""
 
 import numpy as np
 
 from armwise.schema.campaign import Campaign
-from armwise.schema.limits import EARLIEST_TS
-from armwise.storage import ledger
+from armwise.storage import cells, counts, layout, packing
+from armwise.storage.counts import Measure, Rows
 from armwise.storage.layout import Summary
 from armwise.storage.snapshot import Snapshot, Stored
 
@@ -31,38 +31,57 @@ def clicked(times, rate, delays=0):
     return times, np.where(hits, delays, -1).astype(np.int64)
 
 
-def stored(arms, heard_until=NOW, imported=None, **settings):
-    """A campaign whose clicks have been reported up to some time. `imported` has arms' (ts, impressions, clicks)."""
-    names, rows, shown_at, clicked_at = (
-        [*dict.fromkeys([*arms, *(imported or {})])],
-        [np.zeros((2, 0), np.int64)],
-        [],
-        [],
-    )
+def sold(times, rate, delays=0, values=50.0):
+    """Orders on impressions at exactly that rate, evenly: the impressions' times, the delays and the values."""
+    _, delays = clicked(times, rate, delays)
+    return times[delays >= 0], delays[delays >= 0], np.broadcast_to(values, times.shape)[delays >= 0]
 
-    def add(name, kind, times, counts=1):
-        keys = names.index(name) << ledger.ARM_SHIFT | kind | np.atleast_1d(times)
-        rows.append(np.array(np.broadcast_arrays(keys, counts)))
+
+def stored(arms, heard_until=NOW, imported=None, sales=None, sales_until=NOW, log_time=NOW, **settings):
+    """A campaign whose clicks and sales have been reported up to some times.
+
+    `imported` has arms' (ts, impressions, clicks), and then their conversions and revenue if they have any.
+    """
+    names = [*dict.fromkeys([*arms, *(imported or {})])]
+    rows, shown_at, clicked_at, sold_at = [], [], [], []
+
+    def cell(name, times, source=cells.Source.POLICY):
+        return np.full(len(times), cells.cell(0, names.index(name) + 1, cells.PLAIN_CONTEXT, source))
 
     for name, (times, delays) in arms.items():
         heard = (delays >= 0) & (times + delays <= heard_until)
-        add(name, ledger.SHOWN, times - EARLIEST_TS)
-        add(name, ledger.CLICKED, times[heard] - EARLIEST_TS)
-        add(name, ledger.DELAY, delays[heard])
-        shown_at += times.tolist()
+        rows += [counts.impressions(cell(name, times), times)] if len(times) else []
+        rows.append(counts.clicks(cell(name, times[heard]), times[heard], delays[heard]))
+        shown_at += [times.min(), times.max()] if len(times) else []
         clicked_at += (times + delays)[heard].tolist()
-    for name, (ts, impressions, clicks) in (imported or {}).items():
-        add(name, ledger.IMPORTED, ts - EARLIEST_TS, impressions)
-        add(name, ledger.IMPORTED | ledger.CLICKED, ts - EARLIEST_TS, clicks)
+    for name, orders in (sales or {}).items():
+        times, delays, values = (column[orders[0] + orders[1] <= sales_until] for column in orders)
+        rows.append(counts.conversions(cell(name, times), times, delays, np.rint(values * 1e6).astype(np.int64)))
+        sold_at += (times + delays).tolist()
+    for name, (ts, *totals) in (imported or {}).items():
+        impressions, clicks, conversions, revenue = [*totals, 0, 0][:4]
+        measures, numbers = np.array(list(Measure)[:3]), np.array([impressions, clicks, conversions])
+        values = np.array([0, 0, round(revenue * 1e6)])
+        rows.append(
+            counts.for_cell_and_arm(Rows.of(cell(name, measures, cells.Source.IMPORT), measures, ts, numbers, values))
+        )
 
-    clock = max(shown_at, default=0)
-    clocks = min(shown_at, default=0), clock, max(clicked_at, default=0)
-    campaign = Campaign(**{"arms": names} | settings)
-    summary = Summary(campaign.policy, len(names), len(shown_at), len(clicked_at), *clocks, forgotten=0, revision=0)
-    keys, counts = np.concatenate(rows, axis=1)
-    merged = ledger.merged(ledger.Rows.of(keys, counts), np.full(len(keys), clock))
-    packed = ledger.pack(merged, np.zeros_like(merged.keys)).get(0, b"")
-    return Stored("campaign", summary, campaign, names, packed)
+    campaign, clock = Campaign(**{"arms": names} | settings), int(max(shown_at, default=0))
+    expired = log_time - int((campaign.window + campaign.keep).total_seconds() * 1000)
+    summary = Summary(
+        first=int(min(shown_at, default=0)),
+        impression_clock=clock,
+        click_clock=max(clicked_at, default=0),
+        conversion_clock=max(sold_at, default=0),
+        bucket_clock=max([clock, *(ts for ts, *_ in (imported or {}).values())]),
+        expired_watermark=max(min(clock, expired), 0),
+    )
+    rows = Rows.joined(rows)
+    if len(rows.cell):
+        rows = counts.merged(rows, np.full(len(rows.cell), summary.bucket_clock))
+    plain_context = np.array([(1, 0, [-1] * 6)], layout.CONTEXT).tobytes()
+    numbers, packed = {name: i + 1 for i, name in enumerate(names)}, packing.pack_rows(rows).get(0, b"")
+    return Stored("campaign", summary, campaign, numbers, [], plain_context, b"", packed, log_time)
 
 
 def evidence(*campaigns):
@@ -71,3 +90,9 @@ def evidence(*campaigns):
 
 def means(beliefs):
     return beliefs.alpha / (beliefs.alpha + beliefs.beta)
+
+
+def shares(scores):
+    """The part of many draws from one campaign's scores that each arm wins."""
+    draws = np.random.default_rng(0).normal(scores.mean, np.sqrt(scores.variance), (4000, len(scores.mean)))
+    return np.bincount(draws.argmax(axis=1), minlength=len(scores.mean)) / len(draws)

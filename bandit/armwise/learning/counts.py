@@ -1,12 +1,15 @@
-"""Each arm's totals, as they are and as they weigh once old ones fade."""
+"""The evidence's counts: added up for each arm, and side by side for each time bucket."""
 
 from collections.abc import Iterable
 from datetime import timedelta
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from armwise.arrays import Bools, Floats, Ints
-from armwise.learning.evidence import Buckets, Evidence
+from armwise.learning.evidence import Buckets, Evidence, Table
+from armwise.storage.cells import Source
 
 
 def in_millis(durations: Iterable[timedelta | None]) -> Floats:
@@ -25,31 +28,66 @@ def even_span(counts: Ints | Floats, sums: Floats, squares: Floats) -> tuple[Flo
     return mean, np.sqrt(12 * np.maximum(squares / counts - mean**2, 0) + 1)
 
 
-class Counts:
-    """Sums over the rows of some evidence."""
+def weights(evidence: Evidence, rows: Buckets) -> Floats:
+    """What each row weighs: 1, halved for every half-life of its impressions' age."""
+    half_life = in_millis(campaign.half_life for campaign in evidence.campaigns)
+    if not half_life.any():
+        return np.ones(len(rows.arm))
+    owners = evidence.owner[rows.arm]
+    ages = np.maximum(evidence.clocks.impression[owners] - (rows.start + rows.end) / 2, 0)
+    halved: Floats = np.exp2(-ages / np.where(half_life > 0, half_life, np.inf)[owners])
+    return halved
 
-    def __init__(self, evidence: Evidence) -> None:
-        self._evidence = evidence
-        self._half_life = in_millis(campaign.half_life for campaign in evidence.campaigns)
-        self._fades = any(self._half_life.tolist())
-        self.impressions, self.weighed_impressions = self._totals(evidence.shown, evidence.imported_shown)
-        self.clicks, self.weighed_clicks = self._totals(evidence.clicked, evidence.imported_clicked)
 
-    def weighed(self, rows: Buckets) -> Ints | Floats:
-        """Each row's count, halved for every half-life of its age. A click's row has its impression's time."""
-        if not self._fades:
-            return rows.counts
-        owners = self._evidence.owner[rows.arm]
-        ages = np.maximum(self._evidence.impression_clock[owners] - (rows.start + rows.end) / 2, 0)
-        half_life = np.where(self._half_life > 0, self._half_life, np.inf)
-        weights: Floats = np.exp2(-ages / half_life[owners])
-        return weights * rows.counts
+def weighed_totals(evidence: Evidence, rows: Buckets, values: Ints) -> Floats:
+    """Each arm's sum of a column of `rows`, faded by the half-life."""
+    return sum_by(rows.arm, weights(evidence, rows) * values, len(evidence.arms))
 
-    def _totals(self, counted: Buckets, imported: Buckets) -> tuple[Ints, Floats]:
-        arms = len(self._evidence.arms)
-        plain = sum_by(counted.arm, counted.counts, arms) + sum_by(imported.arm, imported.counts, arms)
-        weighed = plain
-        if self._fades:
-            weighed = sum_by(counted.arm, self.weighed(counted), arms)
-            weighed += sum_by(imported.arm, self.weighed(imported), arms)
-        return plain.astype(np.int64), weighed
+
+class Totals(NamedTuple):
+    """Exact sums for each arm, net of retractions."""
+
+    impressions: Ints
+    clicks: Ints
+    conversions: Ints
+    revenue: list[int]  # in millionths, of which 64 bits would not hold every total
+
+    @classmethod
+    def of(cls, table: Table, arms: int) -> "Totals":
+        def total(rows: Buckets, values: Ints) -> Ints:
+            sums = np.zeros(arms, np.int64)
+            np.add.at(sums, rows.arm, values)
+            return sums
+
+        high, low = (total(table.conversions, half).tolist() for half in np.divmod(table.conversions.value, 1 << 32))
+        impressions, clicks, conversions = (total(rows, rows.counts) for rows in table)
+        return cls(impressions, clicks, conversions, [(h << 32) + rest for h, rest in zip(high, low, strict=True)])
+
+    @classmethod
+    def from_source(cls, evidence: Evidence, source: Source) -> "Totals":
+        return cls.of(Table._make(rows.take(rows.source == source) for rows in evidence.by_arm), len(evidence.arms))
+
+
+class Aligned(NamedTuple):
+    """A table with one row for each bucket that has any event, in the same order. The columns are not faded."""
+
+    shown: Buckets  # its impressions; an import may have clicks in a bucket with none
+    clicks: Floats
+    conversions: Floats
+
+    @classmethod
+    def of(cls, table: Table) -> "Aligned":
+        everything = Buckets._make(map(np.concatenate, zip(*table, strict=True)))
+        cell = (everything.arm * (everything.context.max(initial=0) + 2) + everything.context) * len(Source)
+        _, firsts, row = np.unique(pair(cell + everything.source, everything.end), True, True)
+        parts = np.split(row, np.cumsum([len(rows.arm) for rows in table[:2]]))
+        _, clicks, conversions = (
+            sum_by(part, rows.counts, len(firsts)) for part, rows in zip(parts, table, strict=True)
+        )
+        shown = everything.take(firsts)
+        return cls(shown._replace(counts=shown.counts * (firsts < len(parts[0]))), clicks, conversions)
+
+
+def pair(major: Ints, minor: Ints) -> NDArray[np.complex128]:
+    """Keys for sorting and searching by two numbers: NumPy orders complex numbers by one part and then the other."""
+    return major + 1j * minor

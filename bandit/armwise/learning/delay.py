@@ -1,4 +1,4 @@
-"""How long clicks take to come, learned from those that have.
+"""How long clicks take to come, learned from those that have. Conversions are learned in the same way, apart.
 
 A plain histogram of delays is biased short, since long delays have not had time to show. So each delay is set against
 the quicker clicks of the impressions that are old enough to have shown it: if those earned 100 clicks within an hour
@@ -15,15 +15,17 @@ from numpy.typing import ArrayLike
 from armwise.arrays import Floats, Ints
 from armwise.learning.counts import even_span, sum_by
 from armwise.learning.evidence import Evidence
+from armwise.learning.feeds import Feed
+from armwise.storage.cells import Source
 
-# Where each bin of delays starts. They are the ledger's stretches: single milliseconds, then eight to each doubling.
+# Where each bin of delays starts. They are the stored buckets: single milliseconds, then eight to each doubling.
 EDGES: Ints = np.concatenate([np.arange(8), (np.arange(8, 16) << np.arange(42)[:, None]).ravel()])
 _WIDTHS = np.diff(EDGES)
 _LEAST_SHARE = 1e-12
 
-_ORDINARY_CLICKS = 6  # imaginary ones that each arm starts with, as quick as the campaign's
-_CLEARLY = 1.7  # the standard errors within which an arm is taken to be like the rest
-_BLUR = 0.1  # the error in the log of an arm's slowness that comes from binning, however many clicks it has
+_PRIOR_CLICKS = 6  # imaginary ones that each arm starts with, as quick as the campaign's
+_STANDARD_ERRORS = 1.7  # the standard errors within which an arm is taken to be like the rest
+_BINNING_ERROR = 0.1  # the error in the log of an arm's slowness that comes from binning, however many clicks it has
 
 
 def bin_of(millis: Ints) -> Ints:
@@ -46,12 +48,13 @@ class Delay:
     slowness: Floats  # for each arm: 1 unless its clicks are clearly slower or quicker than the campaign's
 
     @classmethod
-    def learn(cls, evidence: Evidence) -> "Delay":
-        delays, clicked, owner = evidence.delays, evidence.clicked, evidence.owner
+    def learn(cls, evidence: Evidence, feed: Feed) -> "Delay":
+        delays, clicked, owner = feed.delays, feed.events.take(feed.events.source != Source.IMPORT), evidence.owner
         arms, campaigns = len(owner), len(evidence.campaigns)
         delay_bins = bin_of(delays.start)
         size = int(delay_bins.max(initial=0)) + 2
-        delay_cells, clocks = (owner * size)[delays.arm] + delay_bins, evidence.click_clock[owner][clicked.arm]
+        delay_cells = (owner * size)[delays.arm] + delay_bins
+        clocks = np.where(feed.is_open(evidence, clicked), feed.clock[owner][clicked.arm], clicked.end + EDGES[-1])
         oldest_cells, youngest_cells = (
             (owner * size)[clicked.arm] + bin_of(np.minimum(np.maximum(clocks - shown, 0), EDGES[size - 1]))
             for shown in (clicked.start, clicked.end)
@@ -63,18 +66,19 @@ class Delay:
         clicks, came = sum_by(delays.arm, delays.counts, arms), table(delay_cells, delays.counts)
         so_far = came.cumsum(axis=1)
         settled = ((so_far - came).take(youngest_cells) + 1) / (so_far.take(oldest_cells) + 1)
-        blur = sum_by(clicked.arm, clicked.counts * (1 - settled), arms) / np.maximum(clicks, 1)
-        trust = _trust(clicks, blur, owner)
+        unsettled = sum_by(clicked.arm, clicked.counts * (1 - settled), arms) / np.maximum(clicks, 1)
+        weight = _arm_weights(clicks, unsettled, owner)
 
-        came, sums, squares = (table(delay_cells, trust[delays.arm] * column) for column in delays[3:])
-        before = _chain_ladder(came, table(oldest_cells, trust[clicked.arm] * clicked.counts))
+        moments = delays.counts, delays.sums, delays.squares
+        came, sums, squares = (table(delay_cells, weight[delays.arm] * column) for column in moments)
+        before = _chain_ladder(came, table(oldest_cells, weight[clicked.arm] * clicked.counts))
         after = np.ones_like(before)
         after[:, :-1] = before[:, 1:]
         lead = sum_by(clicked.arm, clicked.counts * np.log(after.take(oldest_cells)), arms)
         lead -= sum_by(
             delays.arm, delays.counts * np.log((before.take(delay_cells) + after.take(delay_cells)) / 2), arms
         )
-        slowness = _slowness(clicks, np.maximum(lead, 0), blur, trust, owner)
+        slowness = _slowness(clicks, np.maximum(lead, 0), unsettled, weight, owner)
 
         middle, length = even_span(came, sums, squares)
         length = np.minimum(length, 2 * np.minimum(middle, _WIDTHS[:size] - 1 - middle) + 1)  # within the bin
@@ -100,7 +104,7 @@ class Delay:
         return millis
 
     def mean_cdf(self, campaigns: Ints, youngest: Ints, oldest: Ints) -> Floats:
-        """The distribution's mean over each stretch of ages. A negative age has had no chance."""
+        """The distribution's mean over each range of ages. A negative age has had no chance."""
         waiting = self._waited(campaigns, oldest + 1) - self._waited(campaigns, youngest)
         mean: Floats = np.clip(1 - waiting / (oldest + 1 - youngest), 0, 1)
         return mean
@@ -125,22 +129,22 @@ class Delay:
         return waited
 
 
-def _trust(clicks: Floats, blur: Floats, owner: Ints) -> Floats:
+def _arm_weights(clicks: Floats, unsettled: Floats, owner: Ints) -> Floats:
     """What each arm's clicks weigh in teaching the delay. They average 1 in a campaign.
 
-    `blur` is the share of an arm's clicks that came in the bins which its impressions are still living through. They
+    `unsettled` is the share of an arm's clicks that came in the bins which its impressions are still living through. They
     fill only the start of those, so the arm misleads by about that much, however many clicks it has.
     """
-    trust = 1 / (1 + clicks * blur**2)
-    scale = (np.bincount(owner, clicks) + 1e-9) / (np.bincount(owner, trust * clicks) + 1e-9)
-    scaled: Floats = trust * scale[owner]
+    weight = 1 / (1 + clicks * unsettled**2)
+    scale = (np.bincount(owner, clicks) + 1e-9) / (np.bincount(owner, weight * clicks) + 1e-9)
+    scaled: Floats = weight * scale[owner]
     return scaled
 
 
 def _chain_ladder(came: Floats, aged: Floats) -> Floats:
     """The share of clicks that come before each bin, from the clicks by delay and by their impression's age."""
     # The clicks quicker than a bin whose impressions are older than it. Ages are taken at the old end of their
-    # stretch, which leaving out the bin's own ages makes up for; but those are all that the oldest bin has.
+    # bucket, which leaving out the bin's own ages makes up for; but those are all that the oldest bin has.
     quicker = np.cumsum(came - aged, axis=1) - came
     quicker = np.maximum(np.maximum(quicker, (quicker + aged) / 2), 0)
     quicker += 1  # one imaginary instant click, so that no age is ever ruled out
@@ -149,11 +153,11 @@ def _chain_ladder(came: Floats, aged: Floats) -> Floats:
     return before
 
 
-def _slowness(clicks: Floats, lead: Floats, blur: Floats, trust: Floats, owner: Ints) -> Floats:
+def _slowness(clicks: Floats, lead: Floats, unsettled: Floats, weight: Floats, owner: Ints) -> Floats:
     """Fit each arm's power. `lead` sums log(cdf(age) / cdf(delay)) over its clicks, which averages 1 / power."""
-    usual = (np.bincount(owner, trust * lead) + 1) / (np.bincount(owner, clicks) + 1)
-    clicks = clicks + _ORDINARY_CLICKS
-    estimate = np.log(clicks / (lead / usual[owner] + _ORDINARY_CLICKS))
-    doubt = _CLEARLY**2 * (1 / clicks + _BLUR**2 + blur**2)
-    slowness: Floats = np.exp(estimate * (1 - doubt / np.maximum(estimate**2, doubt)))
+    usual = (np.bincount(owner, weight * lead) + 1) / (np.bincount(owner, clicks) + 1)
+    clicks = clicks + _PRIOR_CLICKS
+    estimate = np.log(clicks / (lead / usual[owner] + _PRIOR_CLICKS))
+    noise = _STANDARD_ERRORS**2 * (1 / clicks + _BINNING_ERROR**2 + unsettled**2)
+    slowness: Floats = np.exp(estimate * (1 - noise / np.maximum(estimate**2, noise)))
     return slowness

@@ -1,63 +1,55 @@
-"""Exposure: each impression counts for as much of its chance of a click as it has had."""
+"""Exposure: each trial counts for as much of its chance as it has had.
+
+A trial is an impression, which may earn a click, or a click, which may earn a conversion.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from armwise.arrays import Floats, Ints
-from armwise.learning.counts import Counts, even_span, in_millis, sum_by
+from armwise.learning.counts import even_span, sum_by
 from armwise.learning.delay import Delay
 from armwise.learning.evidence import Buckets, Evidence
-from armwise.storage.ledger import KIND_SHIFT
+from armwise.learning.feeds import Feed
 
-_SILENT_CLICKS = 3  # how many missing clicks an arm answers for while the click clock stands still
-_TELLING_SILENCE = 7  # clicks; a feed that is up to date misses so many in a row one time in a thousand
+_SILENT_EVENTS = 3  # the most missing events that count against an arm while the feed is silent
+_TELLING_SILENCE = 7  # events; a feed that is up to date misses so many in a row one time in a thousand
 
 
 class Exposure(NamedTuple):
-    """For each arm."""
+    """For each row, shares of its trials."""
 
-    exposed: Floats  # weighed by age
-    stalled: Floats  # what more it would have if the click clock had not stopped
-    outstanding: Floats  # the part of its impressions whose clicks are still to come, not weighed
+    exposed: Floats
+    stalled: Floats  # what more would be exposed if the feed had not gone silent
+    to_come: Floats  # whose events are still expected
 
+    @classmethod
+    def of(
+        cls, evidence: Evidence, feed: Feed, delay: Delay, shown: Buckets, trials: Floats, events: Floats
+    ) -> "Exposure":
+        """Ages run on the feed's own clock, so that a batched or broken feed does not look like misses.
 
-def exposure(evidence: Evidence, counts: Counts, delay: Delay) -> Exposure:
-    """Ages run on the click clock, so that a batched or broken click feed does not look like misses.
+        Alone, that would let an arm that earns nothing take the traffic and stop the clock. So each arm also gets the
+        exposure that is overdue, up to what earns a few events at the campaign's rate.
+        """
+        arms, campaigns, owner = len(evidence.arms), len(evidence.campaigns), evidence.owner
+        owners = owner[shown.arm]
+        young = np.flatnonzero((shown.end > (feed.heard - delay.longest)[owners]) & feed.is_open(evidence, shown))
+        rows = shown.take(young)
+        middle, length = even_span(rows.counts, rows.sums, rows.squares)
+        first, last = (rows.start + np.rint(middle + side * (length - 1)).astype(np.int64) for side in (-0.5, 0.5))
 
-    Alone, that would let an arm that nobody clicks take the traffic and stop the clock. So each arm also gets what
-    more it would have on the impression clock, up to the exposure that earns a few clicks at the campaign's rate.
-    """
-    arms, campaigns, owner = len(evidence.arms), len(evidence.campaigns), evidence.owner
-    lag = in_millis(campaign.click_lag for campaign in evidence.campaigns).astype(np.int64)
-    click_clock = evidence.click_clock - lag
-    latest = np.maximum(evidence.impression_clock, evidence.click_clock) - lag
+        def come_by(clock: Ints) -> Floats:
+            share, now = np.ones(len(owners)), clock[owners[young]]
+            share[young] = delay.mean_cdf(owners[young], now - last, now - first) ** delay.slowness[rows.arm]
+            return share
 
-    young = np.flatnonzero(evidence.shown.end > (click_clock - delay.longest)[owner][evidence.shown.arm])
-    rows = _summed(evidence.shown.take(young))
-    middle, length = even_span(rows.counts, rows.sums, rows.squares)
-    first, last = (rows.start + np.rint(middle + side * (length - 1)).astype(np.int64) for side in (-0.5, 0.5))
-    owners, weights = owner[rows.arm], counts.weighed(rows)
-
-    def to_come(clock: Ints) -> Floats:
-        now = clock[owners]
-        return 1 - delay.mean_cdf(owners, now - last, now - first) ** delay.slowness[rows.arm]
-
-    unheard, unripe = to_come(click_clock), to_come(latest)
-    exposed = np.maximum(counts.weighed_impressions - sum_by(rows.arm, weights * unheard, arms), 0)
-    further = sum_by(rows.arm, weights * (unheard - unripe), arms)
-    clicks = sum_by(owner, counts.weighed_clicks, campaigns)
-    per_click = np.maximum(sum_by(owner, exposed, campaigns), clicks) / np.maximum(clicks, 1e-9)
-    cap = np.where(clicks > 1e-9, _SILENT_CLICKS * per_click, np.inf)
-    granted = np.minimum(further, cap[owner])
-    behind = sum_by(owner, further, campaigns) > _TELLING_SILENCE * per_click  # or else nobody happened to click
-    outstanding = sum_by(rows.arm, rows.counts * np.where(behind[owners], unheard, unripe), arms)
-    return Exposure(exposed + granted, further - granted, outstanding)
-
-
-def _summed(rows: Buckets) -> Buckets:
-    """One row for each stretch of each arm, however the consumer's commits have split it."""
-    order = np.argsort((rows.arm << KIND_SHIFT) + rows.start, kind="stable")
-    arm, start, end, *totals = rows.take(order)
-    firsts = np.flatnonzero(np.diff(arm, prepend=-1) | np.diff(start, prepend=-1))
-    return Buckets(arm[firsts], start[firsts], end[firsts], *(np.add.reduceat(column, firsts) for column in totals))
+        heard, by_now = come_by(feed.heard), come_by(feed.now)
+        overdue = (by_now if feed.overdue is feed.now else come_by(feed.overdue)) - heard
+        earned = sum_by(owners, events, campaigns)
+        per_event = np.maximum(sum_by(owners, trials * heard, campaigns), earned) / np.maximum(earned, 1e-9)
+        most = np.where(earned > 1e-9, _SILENT_EVENTS * per_event, np.inf)
+        granted = np.minimum(most[owner] / np.maximum(sum_by(shown.arm, trials * overdue, arms), 1e-9), 1)[shown.arm]
+        behind = sum_by(owners, trials * (by_now - heard), campaigns) > _TELLING_SILENCE * per_event
+        return cls(heard + overdue * granted, overdue * (1 - granted), 1 - np.where(behind[owners], heard, by_now))

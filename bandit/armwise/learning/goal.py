@@ -1,0 +1,70 @@
+"""A campaign's goal for an impression: the click rate, times conversions for a click, times the mean order."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from armwise.arrays import Bools, Floats, Ints
+from armwise.learning.distributions import Normal
+from armwise.learning.funnel import Clicks, Conversions, Progress
+from armwise.learning.orders import Orders
+from armwise.learning.rates import Appeal, Rates
+
+
+class Goal(NamedTuple):
+    """On the log scale, before any exploration."""
+
+    arms: Normal
+    untried: Normal  # for each campaign
+    level_variance: Floats  # for each arm: the error that it shares with the other arms
+    appeal: Appeal  # rows that repeat add up
+    value_effect: Floats
+    position_effect: Floats
+    progress: Progress  # of the last step
+    usual_rate: Floats  # for each campaign: that step's events for a trial
+
+    @classmethod
+    def of_clicks(cls, clicks: Clicks) -> "Goal":
+        rates = clicks.rates
+        shared = rates.level_variance, rates.appeal, rates.value_effect, rates.position_effect
+        return cls(*_normals(rates), *shared, clicks.progress, clicks.usual_rate)
+
+    def with_conversions(self, step: Conversions, wanted: Bools, owner: Ints, value_owner: Ints) -> "Goal":
+        """From clicks to conversions, in the `wanted` campaigns."""
+        rates, for_arm = step.rates, wanted[owner]
+        arms, untried = _normals(rates)
+        clicked = step.has_clicks
+        arm_trials, arm_part = _trials(self.arms, clicked[owner], step.unclicked[owner])
+        untried_trials, part = _trials(self.untried, clicked, step.unclicked)
+        arm_part, part = np.where(for_arm, arm_part, 1), np.where(wanted, part, 1)
+        scale = arm_part[self.appeal.arm]
+        appeal = self.appeal._replace(mean=self.appeal.mean * scale, variance=self.appeal.variance * scale**2)
+        return Goal(
+            arm_trials.plus(arms).where(for_arm, self.arms),
+            untried_trials.plus(untried).where(wanted, self.untried),
+            self.level_variance * arm_part**2 + rates.level_variance * for_arm,
+            Appeal._make(map(np.concatenate, zip(appeal, rates.appeal, strict=True))),
+            self.value_effect * part[value_owner] + rates.value_effect,
+            self.position_effect * part[:, None] + rates.position_effect,
+            Progress._make(np.where(for_arm, step.progress, self.progress)),
+            np.where(wanted, step.usual_rate, self.usual_rate),
+        )
+
+    def with_orders(self, orders: Orders, wanted: Bools, owner: Ints) -> "Goal":
+        """From conversions to revenue, in the `wanted` campaigns."""
+        return self._replace(
+            arms=self.arms.plus(orders.arms).where(wanted[owner], self.arms),
+            untried=self.untried.plus(orders.untried).where(wanted, self.untried),
+            level_variance=self.level_variance + (orders.level_variance * wanted)[owner],
+        )
+
+
+def _normals(rates: Rates) -> tuple[Normal, Normal]:
+    return Normal(rates.mean, rates.variance), Normal(rates.untried_mean, rates.untried_variance)
+
+
+def _trials(clicks: Normal, has_clicks: Bools, unclicked: Floats) -> tuple[Normal, Floats]:
+    """The trials for a conversion that an impression gives, and the part of them that is clicks."""
+    rate = np.exp(clicks.mean) * has_clicks
+    part = rate / (rate + unclicked)
+    return Normal(np.log(rate + unclicked), clicks.variance * part**2), part
