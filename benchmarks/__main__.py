@@ -3,7 +3,18 @@
 import subprocess
 import sys
 
-RUNS = ["consumer", "scale", "latency", "decisions", "http_choose", "replay rates", "wide", "evaluate speed", "startup"]
+RUNS = [
+    "consumer",
+    "scale",
+    "latency",
+    "decisions",
+    "http_choose",
+    "replay rates",
+    "wide",
+    "evaluate speed",
+    "bridge",
+    "startup",
+]
 
 for run in RUNS:
     print(f"\n$ python -m benchmarks.{run}", flush=True)

@@ -12,7 +12,10 @@ from kafka.admin import KafkaAdminClient, NewTopic
 from armwise.adapters.kafka import KafkaLog
 from armwise.config.settings import Settings
 from armwise.schema.events import now_ms
-from tests.commands import Armwise
+from armwise_producer.bridge.config import read_config
+from armwise_producer.bridge.relay import Relay
+from tests.adapters.failing import PASSWORD
+from tests.bridge.registry import record_type
 from tests.servers import Broker, wait_until
 
 CONFIG = """
@@ -53,7 +56,8 @@ class Platform:
 
     def send(self, records):
         with closing(self._log.publisher()) as publisher:
-            for sent in [publisher.send(topic, json.dumps(record).encode()) for topic, record in records]:
+            values = [(topic, json.dumps(each).encode() if type(each) is dict else each) for topic, each in records]
+            for sent in [publisher.send(topic, value) for topic, value in values]:
                 sent.result()
 
 
@@ -70,7 +74,8 @@ def records_in(log):
 def ids_in(log):
     topic = log.topics.events
     batches = (records for partition, span in log.spans(topic).items() for records in log.scan(topic, partition, *span))
-    return {json.loads(line)["id"] for records in batches for value in records.values for line in value.splitlines()}
+    lines = (json.loads(line) for records in batches for value in records.values for line in value.splitlines())
+    return {line["id"] for line in lines if "id" in line}
 
 
 def test_two_topics_are_counted_exactly_through_a_kill(armwise, log, platform):
@@ -92,6 +97,57 @@ def test_two_topics_are_counted_exactly_through_a_kill(armwise, log, platform):
     }
     assert counted == {(f"c{c}", str(arm)): (6000, 0 if c else 1200) for c in range(2) for arm in range(3)}
     assert status["events"]["received"] == 39_600 + status["events"]["duplicate"]
+
+
+def test_avro_is_bridged_exactly_through_a_kill_a_schema_change_and_a_registry_outage(armwise, log, platform, registry):
+    platform.config.write_text(
+        f"format: avro\nschema_registry: {registry.url}\n"
+        f"impressions: {{topic: {platform.served}, each: ads, campaign: item, id: [id, ads.#], arm: ads}}"
+    )
+    fields = {"id": "long", "item": "string", "ads": {"type": "array", "items": "string"}}
+    old, new = registry.avro(record_type("Page", **fields)), registry.avro(record_type("Page", os="string", **fields))
+    pages = [(old if n < 6000 else new)({"id": n, "item": "suv", "ads": ["A", "B"], "os": "ios"}) for n in range(9000)]
+    platform.send([(platform.served, page) for page in pages[:6000]])
+    first = armwise.start("bridge", platform.config, stderr=subprocess.PIPE)
+    wait_until(lambda: records_in(log), "the first events")
+    registry.stop()
+    platform.send([(platform.served, page) for page in pages[6000:]])
+    assert "waiting (cannot reach the schema registry" in first.stderr.readline()
+    first.kill()
+    second = armwise.start("bridge", platform.config, "--drain", stderr=subprocess.PIPE)
+    assert "waiting (cannot reach the schema registry" in second.stderr.readline()
+    registry.start()
+    assert second.wait(60) == 0
+    assert ids_in(log) == {f"{n}:{slot}" for n in range(9000) for slot in (1, 2)}
+    assert not any(span.end for span in log.spans(log.topics.rejected).values())
+
+
+def test_bridges_with_one_file_share_the_partitions(armwise, log, platform):
+    bridges = [armwise.start("bridge", platform.config, stdout=subprocess.PIPE) for _ in range(2)]
+    group = Relay(log, read_config(platform.config).topics()[platform.served]).group
+    with closing(KafkaAdminClient(bootstrap_servers=armwise.env["ARMWISE_KAFKA"])) as admin:
+
+        def shares():
+            members = admin.describe_groups([group])[group]["members"]
+            return [
+                member["member_assignment"] and member["member_assignment"]["assigned_partitions"] for member in members
+            ]
+
+        wait_until(lambda: sum(map(bool, shares())) == 2, "each bridge to own a partition")
+    platform.serve(range(1, 1000, 2))
+    wait_until(lambda: len(ids_in(log)) == 500, "the events")
+    for bridge in bridges:
+        bridge.terminate()
+    mapped = [int(bridge.communicate()[0].split()[1]) for bridge in bridges]
+    assert (sum(mapped), min(mapped) > 0) == (500, True)
+
+
+def test_a_run_that_maps_nothing_fails_and_is_counted(armwise, platform):
+    platform.send([(platform.served, {"ip": "192.0.2.1"})] * 3)
+    for flag in "--preview", "--drain":
+        failed = armwise("bridge", platform.config, flag)
+        assert (failed.returncode, "was mapped" in failed.stderr) == (1, True)
+    assert "192.0.2.1" not in armwise("rejected", "list", "--json", check=True).stdout
 
 
 def test_a_preview_shows_the_mapping_and_sends_nothing(armwise, log, platform):
@@ -135,19 +191,30 @@ def test_records_that_kafka_dropped_unread_stop_it_until_the_loss_is_accepted(ar
     assert ids_in(log) == {"5"}
 
 
-def test_it_waits_out_a_broker_and_leaves_cleanly_on_sigterm(tmp_path):
+def test_it_reads_another_cluster_waits_out_its_broker_and_leaves_cleanly_on_sigterm(armwise, log, tmp_path):
+    quick = {"broker.session.timeout.ms": 2000, "broker.heartbeat.interval.ms": 500}
+    login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_reader="{PASSWORD}";'
+    config = quick | {"sasl.enabled.mechanisms": "PLAIN", "listener.name.sasl_plaintext.plain.sasl.jaas.config": login}
     with (
-        Broker({"broker.session.timeout.ms": 2000, "broker.heartbeat.interval.ms": 500}) as broker,
-        closing(KafkaLog(settings := Settings(kafka=broker.address, partitions=2))) as log,
-        Armwise(settings) as armwise,
+        Broker(config, listeners=["SASL_PLAINTEXT"]) as broker,
+        closing(KafkaLog(elsewhere := Settings(kafka=broker.address))) as source,
     ):
+        armwise.env |= {
+            "ARMWISE_SOURCE_KAFKA": broker.addresses["SASL_PLAINTEXT"],
+            "ARMWISE_SOURCE_KAFKA_TLS": "false",
+            "ARMWISE_SOURCE_KAFKA_SASL_MECHANISM": "PLAIN",
+            "ARMWISE_SOURCE_KAFKA_USERNAME": "reader",
+            "ARMWISE_SOURCE_KAFKA_PASSWORD": PASSWORD,
+        }
         log.ensure_topics()
-        platform = Platform(settings, log, tmp_path)
+        platform = Platform(elsewhere, source, tmp_path)
+        refused = armwise("bridge", platform.config, env={"ARMWISE_SOURCE_KAFKA_PASSWORD": "wrong"})
+        assert "ARMWISE_SOURCE_KAFKA_PASSWORD" in refused.stderr
         platform.serve(range(100))
         bridge = armwise.start("bridge", platform.config, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         wait_until(lambda: len(ids_in(log)) == 100, "the first events")
         broker.kill()
-        assert "waiting for Kafka" in bridge.stderr.readline()
+        assert "waiting (cannot reach Kafka" in bridge.stderr.readline()
         broker.start()
         platform.serve(range(100, 200))
         wait_until(lambda: len(ids_in(log)) == 200, "the events after the outage")

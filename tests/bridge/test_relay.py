@@ -8,7 +8,6 @@ import pytest
 
 from armwise.adapters.memory import MemoryLog
 from armwise.errors import ArmwiseError, Gap, Unavailable
-from armwise.storage.log import home_of
 from armwise_consumer.tools.resend import rejected_events
 from armwise_producer.bridge.config import Clicks, Impressions
 from armwise_producer.bridge.relay import Relay
@@ -35,9 +34,14 @@ def drain(log, section=SECTION, **options):
     return relay
 
 
+def lines_in(log, kind):
+    records = (records for partition in range(3) for records in log.scan(log.topics.events, partition, 0, 10**6))
+    lines = (json.loads(line) for each in records for value in each.values for line in value.splitlines())
+    return [line for line in lines if line["type"] in kind]
+
+
 def relayed(log):
-    records = log.scan(log.topics.events, home_of("suv", 3), 0, 10**6)
-    return sorted(int(json.loads(line)["id"]) for r in records for value in r.values for line in value.splitlines())
+    return sorted(int(event["id"]) for event in lines_in(log, ("impression", "click")))
 
 
 def refuse(log, monkeypatch, times, then=lambda: None):
@@ -69,11 +73,18 @@ def test_a_restart_goes_on_where_it_left_off_unless_told_otherwise(log):
 
 def test_what_cannot_be_mapped_is_rejected_with_its_origin(log):
     send(log, [0, 1])
-    send(log, [3], c=None)
+    send(log, [3], c=None, ip="192.0.2.1")
     assert drain(log).counts == {"mapped": 2, "skipped": 0, "rejected": 1}
     (rejected,) = rejected_events(log)
     assert (rejected.origin.topic, rejected.origin.partition, rejected.origin.offset) == ("ads", 1, 1)
-    assert (rejected.detail, json.loads(rejected.event)["id"]) == ("'c' is missing", 3)
+    assert (rejected.detail, json.loads(rejected.event)) == ("'c' is missing", {"id": 3})
+    assert lines_in(log, ["armwise.bridge"]) == [{"type": "armwise.bridge", "mapped": 2, "rejected": 1}]
+
+
+def test_a_record_of_many_bad_lines_is_counted_in_full_and_written_in_part(log):
+    log.publisher().send("ads", b'{"id":1}\n' * 5000, partition=0)
+    assert drain(log).counts["rejected"] == 5000
+    assert len(list(rejected_events(log))) == 100
 
 
 def test_bridges_that_select_different_records_keep_their_own_offsets(log):
@@ -181,8 +192,7 @@ def test_a_path_that_is_marked_rare_need_not_be_found(log):
     drain(log, section)
     send(log, [1], ad="A", ctx={"control": True})
     drain(log, section)
-    (records,) = log.scan(log.topics.events, home_of("suv", 3), 0, 2)
-    assert [json.loads(value).get("holdout") for value in records.values] == [None, True]
+    assert [event.get("holdout") for event in lines_in(log, ["impression"])] == [None, True]
 
 
 def test_records_that_are_rejected_or_of_another_kind_cast_no_doubt_on_a_path(log):

@@ -1,8 +1,8 @@
 """The table of open impressions, against a dict."""
 
 import numpy as np
-
 from armwise.storage.ledger import CLICKED
+
 from armwise_consumer.join.table import OpenImpressions
 
 

@@ -1,10 +1,10 @@
 """Takes one safeguard out of the consumer in this process, to show that the fault run notices."""
 
 import numpy as np
+from armwise.storage.ledger import CLICKED
 from msgspec.structs import replace
 
 from armwise.adapters.redis import RedisStore
-from armwise.storage.ledger import CLICKED
 from armwise_consumer.ingest import decode
 from armwise_consumer.join.join import Join
 

@@ -1,24 +1,28 @@
+import json
+from collections import Counter
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
+from threading import Event
 
 import click
 
 from armwise.adapters.kafka import KafkaLog
-from armwise.config.settings import Settings
-from armwise.schema.events import now_ms
+from armwise.config.settings import Settings, SourceSettings
+from armwise.errors import ArmwiseError
+from armwise.schema.events import UNREADABLE, now_ms
 from armwise.storage.log import Log
 from armwise_app.options import with_settings
 from armwise_app.service import start_service
 from armwise_app.terminal import printable
 from armwise_producer.bridge.config import Config, read_config
-from armwise_producer.bridge.mapping import Mapped, Mapper
+from armwise_producer.bridge.mapping import Mapped, Mapper, Result
 from armwise_producer.bridge.relay import Relay
 from armwise_producer.bridge.source import check_paths, source_spans
 
 _PREVIEWED = 10  # records of each topic
-_WIDTH = 400
+_WIDTH = 1000
 
 
 @click.command()
@@ -27,9 +31,12 @@ _WIDTH = 400
 @click.option("--drain", is_flag=True, help="Exit once all that the topics hold now has been sent.")
 @click.option("--from-start", is_flag=True, help="Read the topics again from their start, after mending CONFIG.")
 @click.option("--accept-loss", is_flag=True, help="Go on past records that Kafka dropped before they were read.")
+@click.option("--source-kafka", help="Read the topics from this cluster. [env: ARMWISE_SOURCE_KAFKA]")
 @with_settings
-def bridge(settings: Settings, config: Path, preview: bool, drain: bool, from_start: bool, accept_loss: bool) -> None:
-    """Feed a platform's own JSON topics into the events topic, as the file CONFIG maps them.
+def bridge(
+    settings: Settings, config: Path, preview: bool, drain: bool, source_kafka: str | None, **options: bool
+) -> None:
+    """Feed a platform's own topics into the events topic, as the file CONFIG maps them.
 
     \b
     impressions:
@@ -45,25 +52,37 @@ def bridge(settings: Settings, config: Path, preview: bool, drain: bool, from_st
       id: request_id
     """
     mapping = read_config(config)
-    with closing(KafkaLog(settings)) as log:
+    source_settings = SourceSettings.beside(settings, source_kafka)
+    with closing(KafkaLog(settings)) as log, closing(KafkaLog(source_settings)) as source:
         if preview:
-            _preview(log, mapping)
-            return
-        stop = start_service()
-        relays = [
-            Relay(log, each, from_start=from_start, accept_loss=accept_loss) for each in mapping.topics().values()
-        ]
-        with ThreadPoolExecutor() as pool:
-            runs = [pool.submit(relay.run, stop, drain) for relay in relays]
-            wait(runs, return_when=FIRST_EXCEPTION)
-            stop.set()
-        for run in runs:
-            run.result()
-        for relay in relays:
-            click.echo(relay.summary())
+            _preview(source, mapping)
+        else:
+            stop = start_service()
+            _run([Relay(log, each, source=source, **options) for each in mapping.topics().values()], stop, drain)
+
+
+def _run(relays: list[Relay], stop: Event, drain: bool) -> None:
+    with ThreadPoolExecutor() as pool:
+        runs = [pool.submit(relay.run, stop, drain) for relay in relays]
+        wait(runs, return_when=FIRST_EXCEPTION)
+        stop.set()
+    for run in runs:
+        run.result()
+    for relay in relays:
+        click.echo(relay.summary())
+    _check_mapped(sum((relay.counts for relay in relays), Counter[str]()))
+
+
+def _check_mapped(counts: Counter[str]) -> None:
+    if counts.total() and not counts["mapped"]:
+        raise ArmwiseError(
+            f"no record was mapped: {counts['rejected']:,} rejected and {counts['skipped']:,} skipped; "
+            "mend the bridge file with the help of --preview, then run it once with --from-start"
+        )
 
 
 def _preview(log: Log, config: Config) -> None:
+    counts = Counter[str]()
     for topic, sections in config.topics().items():
         mapper = Mapper(sections)
         spans = {partition: span for partition, span in source_spans(log, topic).items() if span.start < span.end}
@@ -77,16 +96,30 @@ def _preview(log: Log, config: Config) -> None:
         )
         for partition, value, offset, stamp in islice(records, _PREVIEWED):
             click.secho(f"{topic}, partition {partition}, offset {offset}", bold=True)
-            _show("record", value.decode(errors="backslashreplace"))
-            for result in islice(mapper.map(value, stamp, now_ms()), _PREVIEWED):
-                if result is None:
-                    _show("skipped", "no `when` selects it")
-                elif isinstance(result, Mapped):
-                    _show("event", result.line.decode())
-                else:
-                    _show("rejected", result.problem)
+            _show("record", _as_text(mapper, value))
+            counts.update(map(_show_result, mapper.map(value, stamp, now_ms())[:_PREVIEWED]))
             click.echo()
         check_paths(log, topic, mapper)
+    if counts["rejected"] and not counts["mapped"]:  # a few records that are all of other kinds prove nothing
+        raise ArmwiseError("none of these records was mapped; mend the bridge file")
+
+
+def _as_text(mapper: Mapper, value: bytes) -> str:
+    with suppress(*UNREADABLE):
+        documents = mapper.documents(value)
+        if all(type(document) is dict for document in documents):
+            return " ".join(json.dumps(document, ensure_ascii=False, default=str) for document in documents)
+    return value.decode(errors="backslashreplace")
+
+
+def _show_result(result: Result) -> str:
+    """Returns what became of it."""
+    if isinstance(result, Mapped):
+        _show("event", result.line.decode())
+        return "mapped"
+    outcome, reason = ("rejected", result.problem) if result else ("skipped", "no section selects it")
+    _show(outcome, reason)
+    return outcome
 
 
 def _show(label: str, text: str) -> None:

@@ -3,21 +3,41 @@
 import os
 import re
 from datetime import timedelta
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, FilePath, SecretStr, field_validator, model_validator
 
 from armwise.config.durations import Duration
 from armwise.config.validation import validated
+from armwise.errors import ArmwiseError
 
 _SERVER = re.compile(
     r"(?:\w+://)?(?P<address>(?:\[[0-9A-Fa-f:.]+\]|[\w-]{1,63}(?:\.[\w-]{1,63})*\.?)(?::(?P<port>\d{1,5}))?)"
 )
 
 
-class Settings(BaseModel):
+class _FromEnvironment(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
+    PREFIX: ClassVar[str] = "ARMWISE"
+    TITLE: ClassVar[str] = "settings"
+
+    @classmethod
+    def load(cls, **given: Any) -> Self:
+        """Take each setting from `given` unless it is None there, then from the environment, then its default."""
+        environment = {name: value for name in cls.model_fields if (value := os.getenv(cls.variable(name)))}
+        return validated(cls, environment | {k: v for k, v in given.items() if v is not None}, cls.TITLE)
+
+    @classmethod
+    def variable(cls, name: str) -> str:
+        return f"{cls.PREFIX}_{name.upper()}"
+
+    def _both_or_neither(self, first: str, second: str) -> None:
+        if bool(getattr(self, first)) != bool(getattr(self, second)):
+            raise ValueError(f"set both {first} and {second}, or neither")
+
+
+class Settings(_FromEnvironment):
     kafka: str = Field("localhost:9092", description="Kafka's bootstrap servers, separated by commas.")
     redis_url: str = Field("redis://localhost:6379/0", repr=False, description="Redis's URL.")
     namespace: str = Field(
@@ -47,12 +67,6 @@ class Settings(BaseModel):
         "SCRAM-SHA-512", description="SCRAM-SHA-512, SCRAM-SHA-256 or PLAIN."
     )
 
-    @classmethod
-    def load(cls, **given: Any) -> Self:
-        """Take each setting from `given` unless it is None there, then from the environment, then its default."""
-        environment = {name: value for name in cls.model_fields if (value := os.getenv(f"ARMWISE_{name.upper()}"))}
-        return validated(cls, environment | {k: v for k, v in given.items() if v is not None}, "settings")
-
     @property
     def kafka_security_protocol(self) -> str:
         """Kafka's name for what the settings ask for."""
@@ -73,10 +87,46 @@ class Settings(BaseModel):
 
     @model_validator(mode="after")
     def _whole_credentials(self) -> Self:
-        if bool(self.kafka_username) != bool(self.kafka_password):
-            raise ValueError("set both kafka_username and kafka_password, or neither")
-        if bool(self.kafka_cert_file) != bool(self.kafka_key_file):
-            raise ValueError("set both kafka_cert_file and kafka_key_file, or neither")
+        self._both_or_neither("kafka_username", "kafka_password")
+        self._both_or_neither("kafka_cert_file", "kafka_key_file")
         if self.kafka_tls is False and (self.kafka_ca_file or self.kafka_cert_file):
             raise ValueError("kafka_tls is false, so the certificates would not be used; drop one or the other")
+        return self
+
+
+class SourceSettings(Settings):
+    """Another cluster that the bridge reads from. It inherits no credentials, so that none goes to the wrong place."""
+
+    PREFIX = "ARMWISE_SOURCE"
+    TITLE = "ARMWISE_SOURCE_* settings"
+
+    @classmethod
+    def beside(cls, own: Settings, kafka: str | None = None) -> Settings:
+        """The settings for the bridge's source topics: `own`, unless others are given."""
+        source = cls.load(kafka=kafka, namespace=own.namespace, kafka_client=own.kafka_client)
+        if "kafka" in source.model_fields_set:
+            return source
+        if stray := source.model_fields_set - {"namespace", "kafka_client"}:
+            raise ArmwiseError(f"{cls.variable(min(stray))} is set, so set {cls.variable('kafka')} too")
+        return own
+
+
+class RegistrySettings(_FromEnvironment):
+    """The credentials for the schema registry that a bridge file names."""
+
+    PREFIX = "ARMWISE_SCHEMA_REGISTRY"
+    TITLE = "ARMWISE_SCHEMA_REGISTRY_* settings"
+
+    username: str | None = None
+    password: SecretStr | None = None
+    token: SecretStr | None = None
+    ca_file: FilePath | None = None
+    cert_file: FilePath | None = None
+    key_file: FilePath | None = None
+    key_password: SecretStr | None = None
+
+    @model_validator(mode="after")
+    def _whole_credentials(self) -> Self:
+        self._both_or_neither("username", "password")
+        self._both_or_neither("cert_file", "key_file")
         return self

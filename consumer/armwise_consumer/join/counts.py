@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
+from armwise.storage.ledger import CLICKED, DELAY, IMPORTED, KIND_MASK, Rows
 
 from armwise.arrays import Ints
 from armwise.schema.limits import EARLIEST_TS
 from armwise.storage import layout, ledger
 from armwise.storage.layout import Summary
-from armwise.storage.ledger import CLICKED, DELAY, IMPORTED, KIND_MASK, Rows
 from armwise.storage.snapshot import Stored
 from armwise.storage.store import Command
 from armwise_consumer.join.registry import CampaignRegistry, Member

@@ -15,6 +15,7 @@ changes and nothing expires, so a batch is cut into runs at control records and 
 from typing import NamedTuple
 
 import numpy as np
+from armwise.storage.ledger import CLICKED, TIME_MASK
 from xxhash import xxh3_64_intdigest
 
 from armwise.arrays import Ints
@@ -25,7 +26,6 @@ from armwise.schema.events import Click, Configure, Control, Reset, Totals
 from armwise.schema.rejected import Origin
 from armwise.storage import ledger
 from armwise.storage.layout import Head
-from armwise.storage.ledger import CLICKED, TIME_MASK
 from armwise_consumer.ingest.batch import Batch
 from armwise_consumer.ingest.lines import Lines
 from armwise_consumer.ingest.rejects import Reason, Rejects

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
+from armwise.storage.ledger import ARM_SHIFT, CLICKED, HOLDOUT, SHOWN, TIME_MASK
 from xxhash import xxh3_64_intdigest
 
 from armwise.arrays import Ints
@@ -15,7 +16,6 @@ from armwise.schema.campaign import Campaign
 from armwise.schema.events import Event
 from armwise.storage import layout
 from armwise.storage.layout import About, Head
-from armwise.storage.ledger import ARM_SHIFT, CLICKED, HOLDOUT, SHOWN, TIME_MASK
 
 REFUSED = TIME_MASK  # in place of a code, for an event past a limit
 

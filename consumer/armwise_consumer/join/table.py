@@ -12,10 +12,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+from armwise.storage.ledger import CLICKED
 
 from armwise.arrays import Ints
 from armwise.storage import layout
-from armwise.storage.ledger import CLICKED
 from armwise.storage.store import Command
 
 _PAGE_BITS = 8

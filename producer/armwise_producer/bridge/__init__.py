@@ -1,1 +1,1 @@
-"""Feeds a platform's own JSON topics into the events topic."""
+"""Feeds a platform's own topics into the events topic."""

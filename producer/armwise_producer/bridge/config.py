@@ -1,23 +1,27 @@
 """A bridge file: which topics to read, and where each field of an event is found in their records."""
 
+from itertools import combinations
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from armwise.config.urls import plain_http_url
 from armwise.config.validation import validated
 from armwise.files.documents import read_document
+from armwise.schema.events import Retractable
+from armwise.schema.limits import MAX_FEATURES
 
 DottedPath = Annotated[str, Field(min_length=1)]
 UNITS_PER_SECOND = {"s": 1, "ms": 1000, "us": 10**6, "ns": 10**9}
 
 
-class _Section(BaseModel):
+class _Strict(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
 
-class Source(_Section):
+class Source(_Strict):
     """A field of the record, or a constant. A plain string is short for `field`."""
 
     field: DottedPath | None = None
@@ -35,42 +39,101 @@ class Source(_Section):
         return self
 
 
-class Clicks(_Section):
+def _as_list(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def _kind_as_constant(given: Any) -> Any:
+    return {"value": given} if given in get_args(Retractable) else given
+
+
+Parts = Annotated[tuple[Source, ...], BeforeValidator(_as_list), Field(min_length=1)]  # of one name or id
+
+
+class _Encoding(_Strict):
+    """How records are written. At the top of the file, these keys hold for each section that does not have its own."""
+
+    format: Literal["json", "avro", "protobuf"] = "json"
+    schema_registry: Annotated[str, AfterValidator(plain_http_url)] | None = None
+
+
+class Section(_Encoding):
+    """What the sections for all kinds of event have in common."""
+
+    kind: ClassVar[str]
+
     topic: str = Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")
+    each: DottedPath | None = None
     when: dict[DottedPath, str | bool] = {}
-    campaign: Source
-    id: DottedPath
+    campaign: Parts
+    id: Parts
     ts: DottedPath | None = None
     ts_unit: Literal["s", "ms", "us", "ns"] = "ms"
     timezone: ZoneInfo | None = None
 
 
-class Impressions(Clicks):
-    arm: Source
+class Impressions(Section):
+    kind = "impressions"
+
+    arm: Parts
     propensity: Source | None = None
     holdout: DottedPath | None = None
     eligible: DottedPath | None = None
+    context: dict[str, Source] = Field({}, max_length=MAX_FEATURES)
+    position: Source | None = None
 
 
-class Config(_Section):
+class Clicks(Section):
+    kind = "clicks"
+
+
+class Conversions(Section):
+    kind = "conversions"
+
+    order: Source | None = None
+    value: Source | None = None
+
+
+class Retractions(Section):
+    kind = "retractions"
+
+    of: Annotated[Source, BeforeValidator(_kind_as_constant)]
+    order: Source | None = None
+
+
+class Config(_Encoding):
     impressions: Impressions | None = None
     clicks: Clicks | None = None
+    conversions: Conversions | None = None
+    retractions: Retractions | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.topics():
-            raise ValueError("give `impressions`, `clicks` or both")
-        for topic, sections in self.topics().items():
-            if len(sections) > 1 and not (
-                sections[0].when and sections[1].when != sections[0].when and sections[1].when
-            ):
-                raise ValueError(f"impressions and clicks share {topic}, so give each a `when` that tells them apart")
+            raise ValueError("give at least one of `impressions`, `clicks`, `conversions` and `retractions`")
+        for sections in self.topics().values():
+            if sections[0].format != "json" and not sections[0].schema_registry:
+                raise ValueError(f"{sections[0].kind}: reading {sections[0].format} takes a `schema_registry`")
+            for first, second in combinations(sections, 2):
+                _check_sharing(first, second)
         return self
 
-    def topics(self) -> dict[str, list[Clicks]]:
-        """The sections that read each topic."""
-        sections = [section for section in (self.impressions, self.clicks) if section]
-        return {first.topic: [s for s in sections if s.topic == first.topic] for first in sections}
+    def topics(self) -> dict[str, list[Section]]:
+        """The sections that read each topic, each with its encoding filled in."""
+        topics: dict[str, list[Section]] = {}
+        for section in filter(None, (self.impressions, self.clicks, self.conversions, self.retractions)):
+            inherited = {key: getattr(self, key) for key in _Encoding.model_fields.keys() - section.model_fields_set}
+            topics.setdefault(section.topic, []).append(section.model_copy(update=inherited))
+        return topics
+
+
+def _check_sharing(first: Section, second: Section) -> None:
+    sharing = f"{first.kind} and {second.kind} share {first.topic}"
+    if (first.format, first.schema_registry) != (second.format, second.schema_registry):
+        raise ValueError(f"{sharing}, so give them the same `format` and `schema_registry`")
+    selections = [(section.each, section.when) for section in (first, second)]
+    if selections[0] == selections[1] or (None, {}) in selections:
+        raise ValueError(f"{sharing}, so give each a `when` that tells them apart")
 
 
 def read_config(path: str | Path) -> Config:

@@ -1,192 +1,139 @@
-"""Turns a foreign record into events, or says why it cannot. No I/O."""
+"""Turns a platform's record into events, or says why it cannot."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import product
+from typing import Any
 
-import msgspec
+from msgspec import Struct
 
-from armwise.schema.events import LONG_LINE, UNREADABLE, Click, Event, Impression, check_size, decode, encode
-from armwise.schema.limits import EARLIEST_TS, MAX_SKEW_MS
-from armwise_producer.bridge.config import UNITS_PER_SECOND, Clicks, Impressions, Source
-from armwise_producer.bridge.paths import Getter, Unseen, getter
+from armwise.config.settings import RegistrySettings
+from armwise.schema.events import LONG_LINE, UNREADABLE, check_size, decode, encode
+from armwise_producer.bridge.config import Section
+from armwise_producer.bridge.formats.decoder import Decoder, Names
+from armwise_producer.bridge.formats.json import JsonDecoder
+from armwise_producer.bridge.paths import RARE, paths_in, steps_of
+from armwise_producer.bridge.registry import Registry
+from armwise_producer.bridge.rules import Rule, rule_for
+from armwise_producer.bridge.values import PART_NAMES
 
-_NUMBER = re.compile(r"\d{1,30}(\.\d+)?")
-_parse = msgspec.json.Decoder().decode
+MAX_EXPANDED_BYTES = 16 << 20  # of the events that `each` makes of one document
 
 
-class Mapped(NamedTuple):
+class Mapped(Struct, gc=False):
     campaign: str
     line: bytes
 
 
-class Unmapped(NamedTuple):
-    number: int  # of the line in its record
-    text: bytes
+class Unmapped(Struct, gc=False):
+    number: int  # of the document in its record, from 0
     problem: str
+    fields: bytes = b"{}"  # those that the bridge file maps, as JSON; the others may be personal, and go nowhere
+
+
+Result = Mapped | Unmapped | None  # None stands for a document that no section selects
 
 
 class Mapper:
     """Maps the records of one topic."""
 
-    def __init__(self, sections: Sequence[Clicks]) -> None:
-        self._rules = [_Rule(section) for section in sections]
+    def __init__(self, sections: Sequence[Section]) -> None:
+        self._rules = [rule_for(section) for section in sections]
+        paths = [path for rule in self._rules for path in (*rule.fields, *rule.section.when, rule.section.each) if path]
+        names = {name for path in paths for name in (path.removesuffix(RARE), *steps_of(path))}
+        self.decoder = decoder_for(sections[0], PART_NAMES | names)
+        self._whole = decoder_for(sections[0], None)
 
-    def map(self, value: bytes, stamp: int, now: int) -> Iterator[Mapped | Unmapped | None]:
-        """A record is one JSON object, or one a line. Each gives a result for each section that selects it, or None."""
-        texts = value.split(b"\n") if b"\n" in value and not _is_json(value) else [value]
-        for number, text in enumerate(texts):
-            if not text.strip():
+    def map(self, value: bytes, stamp: int, now: int) -> list[Result]:
+        """Raises `Unavailable` if the record's schema cannot be fetched just now."""
+        try:
+            documents = self.decoder.decode(value) if value else ()
+        except ValueError as error:
+            return [Unmapped(0, str(error))]
+        results: list[Result] = []
+        for number, document in enumerate(documents):
+            if type(document) is not dict:
+                problem = str(document) if isinstance(document, ValueError) else "the record is not a JSON object"
+                results.append(Unmapped(number, problem))
                 continue
-            try:
-                rules = self._selecting(document := _read(text))
-            except UNREADABLE as error:
-                yield Unmapped(number, text, str(error))
-                continue
-            if not rules:
-                yield None
-            for rule in rules:
-                try:
-                    mapped = _checked(rule.event(document, stamp, now))
-                except UNREADABLE as error:
-                    yield Unmapped(number, text, str(error))
-                    continue
-                if rule.unseen_fields.paths:
-                    rule.unseen_fields.note(document, matters=True)
-                yield mapped
+            before = len(results)
+            for rule in self._rules:
+                if rule.section.each:
+                    results += _map_items(rule, document, value, number, stamp, now)
+                elif result := _map(rule, document, value, number, stamp, now):
+                    results.append(result)
+            if len(results) == before:
+                results.append(self._unselected(document, number))
+        return results or [None]
 
-    def missed(self) -> dict[str, Any]:
+    def missed(self) -> dict[str, bytes]:
         """The optional paths that no record has had, each with a record that was mapped or skipped without it."""
         unseen = (each for rule in self._rules for each in (rule.unseen_conditions, rule.unseen_fields))
-        return {path: document for each in unseen for path, document in each.missed.items()}
+        return {path: record for each in unseen for path, record in each.missed.items()}
 
-    def _selecting(self, document: Any) -> list["_Rule"]:
-        if not isinstance(document, dict):
-            raise ValueError("the record is not a JSON object")
-        rules = [rule for rule in self._rules if rule.selects(document)]
-        if not rules and all(get(document) is None for rule in self._rules for get, _ in rule.conditions):
-            raise ValueError(f"the record lacks {next(iter(self._rules[0].section.when))!r}, which `when` tests")
+    def documents(self, value: bytes) -> Sequence[Any]:
+        """A record with all its fields, for showing to the user. Raises ValueError if it cannot be decoded."""
+        return self._whole.decode(value)
+
+    def paths_in(self, value: bytes) -> Iterator[str]:
+        """The paths that the bridge file could name in a record."""
+        with suppress(*UNREADABLE):
+            for document, rule in product(self.documents(value), self._rules):
+                for item in rule.items(document) if rule.section.each and type(document) is dict else [document]:
+                    yield from paths_in(item)
+
+    def _unselected(self, document: Any, number: int) -> Unmapped | None:
+        """A document is skipped if it is of another kind, and rejected if it lacks what would tell."""
         for rule in self._rules:
-            if rule.unseen_conditions.paths:
-                rule.unseen_conditions.note(document, matters=rule.might_select(document))
-        return rules
+            if rule.lacks_list(document):
+                return Unmapped(number, f"{rule.section.each!r} is missing", rule.mapped_fields(document))
+        if all(rule.lacks_conditions(document) for rule in self._rules):
+            rule = self._rules[0]
+            problem = f"the record lacks {next(iter(rule.section.when))!r}, which `when` tests"
+            return Unmapped(number, problem, rule.mapped_fields(document))
+        return None
 
 
-class _Rule:
-    """A section of the bridge file, compiled."""
-
-    def __init__(self, section: Clicks) -> None:
-        self.section = section
-        self.conditions = [(_getter(path), _spelled(wanted)) for path, wanted in section.when.items()]
-        self._campaign, self._id, self._ts = _name(section.campaign), _name(section.id), _getter(section.ts)
-        self._per_second = UNITS_PER_SECOND[section.ts_unit]
-        self._is_click = not isinstance(section, Impressions)
-        optional = [section.ts]
-        if isinstance(section, Impressions):
-            optional += _path(section.propensity), section.holdout, section.eligible
-            self._arm, self._propensity = _name(section.arm), _getter(section.propensity)
-            self._holdout, self._eligible = _getter(section.holdout), _getter(section.eligible)
-        self.unseen_fields, self.unseen_conditions = Unseen(optional), Unseen(section.when)
-
-    def selects(self, document: Any) -> bool:
-        return not self.conditions or all(_spelled(get(document)) == wanted for get, wanted in self.conditions)
-
-    def might_select(self, document: Any) -> bool:
-        """Whether the record meets every condition that it has a field for."""
-        return all(_spelled(get(document)) in (wanted, None) for get, wanted in self.conditions)
-
-    def event(self, document: Any, stamp: int, now: int) -> Event:
-        campaign, id = self._campaign(document), self._id(document)
-        given = self._ts(document)
-        ts = stamp if given is None else self._millis(given)
-        if not EARLIEST_TS <= ts <= now + MAX_SKEW_MS:
-            what = "the record's timestamp" if given is None else f"{self.section.ts!r}"
-            when = "before the year 2000" if ts < EARLIEST_TS else "in the future"
-            raise ValueError(f"{what} is {when}; check `ts`, `ts_unit` (now {self.section.ts_unit}) and `timezone`")
-        if self._is_click:
-            return Click(campaign, id, int(ts))
-        event = Impression(campaign, id, self._arm(document), int(ts))
-        if (propensity := self._propensity(document)) is not None:
-            event.propensity = _converted(propensity, float, "the propensity")
-        if (holdout := self._holdout(document)) is not None:
-            event.holdout = _converted(holdout, bool, "the holdout flag")
-        if (eligible := self._eligible(document)) is not None:
-            arms = [_text(arm, "an eligible arm") for arm in _converted(eligible, list, "the eligible arms")]
-            event.eligible = msgspec.Raw(encode(arms))
-        return event
-
-    def _millis(self, given: Any) -> float:
-        if type(given) is str and (number := _NUMBER.fullmatch(given)):
-            given = float(given) if number[1] else int(given)
-        if type(given) is int:
-            return given * 1000 // self._per_second
-        if type(given) is float:
-            return round(given * 1000 / self._per_second, 3)
-        moment: datetime = _converted(given, datetime, repr(self.section.ts))
-        if not (zone := moment.tzinfo or self.section.timezone):
-            raise ValueError(f"{self.section.ts!r} has no time zone; set `timezone`, for example to UTC")
-        return round(moment.replace(tzinfo=zone).timestamp() * 1000, 3)
-
-
-def _checked(event: Event) -> Mapped:
-    """Holds the event to the limits that the consumer will."""
-    line = encode(event)
-    if len(line) > LONG_LINE:
-        check_size(line)
-    decode(line)
+def _map(rule: Rule, document: Any, record: bytes, number: int, stamp: int, now: int, copies: int = 1) -> Result:
+    if rule.conditions:
+        if rule.unseen_conditions.paths:
+            rule.unseen_conditions.note(document, record, matters=rule.might_select(document))
+        if not rule.selects(document):
+            return None
+    try:
+        event = rule.event(document, stamp, now)
+        line = encode(event)
+        if len(line) > LONG_LINE:
+            check_size(line)
+            if len(line) * copies > MAX_EXPANDED_BYTES:
+                raise ValueError(f"the list's events would take more than {MAX_EXPANDED_BYTES:,} bytes")
+        decode(line)  # holds the event to the limits that the consumer will
+    except UnicodeEncodeError:
+        return Unmapped(number, "a mapped field holds a broken character", rule.mapped_fields(document))
+    except (*UNREADABLE, ArithmeticError) as error:
+        return Unmapped(number, str(error), rule.mapped_fields(document))
+    if rule.unseen_fields.paths:
+        rule.unseen_fields.note(document, record, matters=True)
     return Mapped(event.campaign, line)
 
 
-def _read(text: bytes) -> Any:
-    if len(text) > LONG_LINE:
-        check_size(text)
-    return _parse(text)
-
-
-def _is_json(text: bytes) -> bool:
+def _map_items(rule: Rule, document: Any, record: bytes, number: int, stamp: int, now: int) -> list[Result]:
     try:
-        _read(text)
-    except UNREADABLE:
-        return False
-    return True
+        items = rule.items(document)
+    except UNREADABLE as error:
+        return [Unmapped(number, str(error), rule.mapped_fields(document))]
+    return [result for item in items if (result := _map(rule, item, record, number, stamp, now, len(items)))]
 
 
-def _path(source: Source | str | None) -> str | None:
-    return source.field if isinstance(source, Source) else source
+def decoder_for(section: Section, names: Names) -> Decoder:
+    """Avro's and Protobuf's libraries are imported only where they are used."""
+    if section.format == "json":
+        return JsonDecoder(names)
+    registry = Registry(section.schema_registry or "", RegistrySettings.load())
+    if section.format == "avro":
+        from armwise_producer.bridge.formats.avro import AvroDecoder
 
+        return AvroDecoder(registry, names)
+    from armwise_producer.bridge.formats.protobuf import ProtobufDecoder
 
-def _getter(source: Source | str | None) -> Getter:
-    constant = source.value if isinstance(source, Source) else None
-    return getter(path) if (path := _path(source)) else lambda _: constant
-
-
-def _name(source: Source | str) -> Callable[[Any], str]:
-    get, what = _getter(source), repr(_path(source))
-    return lambda document: value if type(value := get(document)) is str else _text(value, what)
-
-
-def _text(value: Any, what: str) -> str:
-    """A name or an id. The number 7, however it is spelled, is the text "7"."""
-    if type(value) in (str, int):
-        return str(value)
-    if type(value) is float and value.is_integer() and abs(value) < 2**53:
-        return str(int(value))
-    raise ValueError(f"{what} is missing" if value is None else f"{what} is neither text nor an exact whole number")
-
-
-def _spelled(value: Any) -> str | None:
-    """A value as `when` compares it: text as it is and the rest as JSON, but with one spelling of 7 and of true."""
-    if value is None:
-        return None
-    text = value if type(value) is str else encode(value).decode()
-    if text.endswith(".0") and text[:-2].isdecimal():
-        return text[:-2]
-    return text.lower() if text in ("True", "TRUE", "False", "FALSE") else text
-
-
-def _converted(value: Any, kind: type, what: str) -> Any:
-    try:
-        return msgspec.convert(value, kind, strict=False)
-    except ValueError as error:
-        raise ValueError(f"{what} cannot be read: {error}") from None
+    return ProtobufDecoder(registry, names)

@@ -1,60 +1,130 @@
-"""Finds fields in a record by their dotted paths, and notices the paths that lead nowhere."""
+"""Finds fields in a document by their dotted paths, and notices the paths that lead nowhere."""
 
 from collections.abc import Callable, Iterable, Iterator
-from difflib import get_close_matches
-from itertools import islice
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
+
+from armwise_producer.bridge.formats.json import parse
 
 Getter = Callable[[Any], Any]
 
 RARE = "?"  # ends a path that no record need have
+ITEM_NUMBER = "#"  # after the path of `each`, the item's place in the list, from 1
+ABSENT: Any = object()
 
-_ABSENT = object()
-_MOST_SUGGESTIONS = 1000
+
+def steps_of(path: str) -> list[str]:
+    return path.removesuffix(RARE).split(".")
 
 
 def getter(path: str, absent: object = None) -> Getter:
-    """A function that finds the value in a record, or else returns `absent`."""
+    """A function that finds the value in a document, or else returns `absent`."""
+    path, steps = path.removesuffix(RARE), steps_of(path)
+
+    def get_key(document: Any) -> Any:
+        return document.get(path, absent)
+
+    def get_nested(document: Any) -> Any:
+        value = document
+        try:
+            for step in steps:
+                value = value[step]
+        except (KeyError, TypeError):
+            return search(document)
+        return value
+
+    def search(document: Any) -> Any:
+        value = document.get(path, ABSENT)  # at the top, a key may have dots in it
+        if value is ABSENT:
+            value = document
+            for step in steps:
+                value = _child(value, step)
+        return absent if value is ABSENT else value
+
+    if len(steps) == 1:
+        return get_key
+    return search if any(step.isdecimal() or step == ITEM_NUMBER for step in steps) else get_nested
+
+
+def unnested(document: dict[str, Any], path: str) -> Iterator[dict[str, Any]]:
+    """A copy of the document for each item of the list at `path`, with that item in the list's place.
+
+    Lists on the way there are taken item by item too, so `seatbid.bid` gives every bid of every seat.
+    """
     path = path.removesuffix(RARE)
-    steps = [(step, int(step) if step.isdecimal() else None) for step in path.split(".")]
+    for number, copy in enumerate(_unnested(document, [path] if path in document else path.split(".")), 1):
+        copy[f"{path}.{ITEM_NUMBER}"] = number
+        yield copy
 
-    def get(document: Any) -> Any:
-        if path in document:  # at the top, a key may have dots in it
-            return document[path]
-        for key, index in steps:
-            if type(document) is dict:
-                document = document.get(key, absent)
-            elif type(document) is list and index is not None and index < len(document):
-                document = document[index]
-            else:
-                return absent
-        return document
 
-    return get
+def _unnested(value: Any, steps: list[str]) -> Iterator[Any]:
+    value = opened(value)
+    if type(value) is list and not (steps and steps[0].isdecimal()):
+        for item in value:
+            yield from _unnested(item, steps) if steps else (item,)
+    elif not steps:
+        if value is not None and value is not ABSENT:
+            yield value
+    elif (child := _child(value, steps[0])) is not ABSENT:
+        siblings = value if type(value) is dict else {}
+        for item in _unnested(child, steps[1:]):
+            yield siblings | {steps[0]: item}
+
+
+def has_list(document: dict[str, Any], path: str) -> bool:
+    """Whether `path` leads to a list, if only to an empty one or to null."""
+
+    def leads(value: Any, steps: list[str]) -> bool:
+        value = opened(value)
+        if value is ABSENT or not steps or value in (None, []):
+            return value is not ABSENT
+        if type(value) is list and not steps[0].isdecimal():
+            return any(leads(item, steps) for item in value)
+        return leads(_child(value, steps[0]), steps[1:])
+
+    return path in document or leads(document, path.split("."))
+
+
+def _child(value: Any, step: str) -> Any:
+    value = opened(value)
+    if type(value) is dict:
+        return value.get(step, ABSENT)
+    if type(value) is list and step.isdecimal() and int(step) < len(value):
+        return value[int(step)]
+    return ABSENT
+
+
+def opened(value: Any) -> Any:
+    """The object or the list that a string holds as JSON. Any other value stays as it is."""
+    return _parsed(value) if type(value) is str and value.lstrip().startswith(("{", "[")) else value
+
+
+@lru_cache(maxsize=4)  # several paths lead through one string
+def _parsed(text: str) -> Any:
+    with suppress(ValueError):
+        return parse(text.encode(errors="replace"))
+    return text
+
+
+def paths_in(value: Any, prefix: str = "") -> Iterator[str]:
+    value = opened(value)
+    for key, inner in value.items() if type(value) is dict else enumerate(value) if type(value) is list else ():
+        yield f"{prefix}{key}"
+        yield from paths_in(inner, f"{prefix}{key}.")
 
 
 class Unseen:
     """Paths that a record may lack, until one has had them. Before that, they may as well be misspelt."""
 
-    def __init__(self, paths: Iterable[str | None]) -> None:
-        self.paths = {path: getter(path, _ABSENT) for path in paths if path and not path.endswith(RARE)}
-        self.missed: dict[str, Any] = {}  # for those that have made a difference, the first record that lacked it
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.paths = {path: getter(path, ABSENT) for path in paths if not path.endswith(RARE)}
+        self.missed: dict[str, bytes] = {}  # for those that have made a difference, the first record that lacked it
 
-    def note(self, document: Any, *, matters: bool) -> None:
+    def note(self, document: Any, record: bytes, *, matters: bool) -> None:
         for path, get in list(self.paths.items()):
-            if get(document) is not _ABSENT:
+            if get(document) is not ABSENT:
                 del self.paths[path]
                 self.missed.pop(path, None)
             elif matters:
-                self.missed.setdefault(path, document)
-
-
-def nearest(path: str, document: Any) -> str | None:
-    """The path in the record that is most like this one."""
-    return next(iter(get_close_matches(path, islice(_paths_in(document), _MOST_SUGGESTIONS), n=1)), None)
-
-
-def _paths_in(value: Any, prefix: str = "") -> Iterator[str]:
-    for key, inner in value.items() if type(value) is dict else enumerate(value) if type(value) is list else ():
-        yield f"{prefix}{key}"
-        yield from _paths_in(inner, f"{prefix}{key}.")
+                self.missed.setdefault(path, record)

@@ -9,15 +9,17 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from threading import Event
+from typing import NamedTuple
 
+from msgspec.structs import asdict
 from xxhash import xxh3_64_hexdigest
 
 from armwise.errors import Gap, Unavailable
-from armwise.schema.events import encode, now_ms, pack
+from armwise.schema.events import BridgeReport, encode, now_ms, pack
 from armwise.schema.rejected import Origin, Rejected
 from armwise.storage.log import Log, Publisher, Records, Subscription, home_of
-from armwise_producer.bridge.config import Clicks
-from armwise_producer.bridge.mapping import Mapped, Mapper
+from armwise_producer.bridge.config import Section
+from armwise_producer.bridge.mapping import Mapped, Mapper, Unmapped
 from armwise_producer.bridge.paths import RARE
 from armwise_producer.bridge.source import check_paths, source_spans
 
@@ -27,24 +29,40 @@ REASON = "not mapped by the bridge"
 
 _POLL_SECONDS = 0.1
 _CHECK_SECONDS = 1.0
-_REPORT_SECONDS = 60.0
+_LOG_SECONDS = 60.0
+_REJECTS_WRITTEN = 100  # of one source record; the others are only counted
 
-Outgoing = tuple[str, int | None, bytes]  # a topic, a partition, and a record's value
+Record = tuple[str, int | None, bytes]  # a topic, a partition, and a value
+
+
+class Outgoing(NamedTuple):
+    """What a batch of source records has become."""
+
+    records: list[Record]
+    report: BridgeReport
+    problem: str  # with the last record that was rejected, if any was
 
 
 class Relay:
     def __init__(
-        self, log: Log, sections: Sequence[Clicks], *, from_start: bool = False, accept_loss: bool = False
+        self,
+        log: Log,
+        sections: Sequence[Section],
+        *,
+        source: Log | None = None,
+        from_start: bool = False,
+        accept_loss: bool = False,
     ) -> None:
+        """The topic is read from `source` if that is given, and the events go to `log`."""
         self.topic = sections[0].topic
         self.counts = Counter[str](mapped=0, skipped=0, rejected=0)
-        self._log = log
+        self._log, self._source = log, source or log
         self._mapper = Mapper(sections)
         self._accept_loss = accept_loss
-        self._spans_at_start = source_spans(log, self.topic)
+        self._spans_at_start = source_spans(self._source, self.topic)
         self._to_rewind = set(self._spans_at_start) if from_start else set()
         self._homes = log.ensure_topics()
-        self._topic_id = log.topic_id(self.topic)
+        self._topic_id = self._source.topic_id(self.topic)
         # Bridges that select different records must not share offsets, and a recreated topic must not inherit any.
         selection = encode([self._topic_id, [_selection(section) for section in sections]])
         self.group = f"{log.topics.group}.bridge.{xxh3_64_hexdigest(selection)}"
@@ -54,8 +72,8 @@ class Relay:
 
     def run(self, stop: Event, drain: bool = False) -> None:
         """Relay until `stop` is set or, with `drain`, until all that the topic held at the start has been."""
-        subscription, publisher = self._log.subscribe(self.topic, self.group), self._log.publisher()
-        checked = reported = time.monotonic()
+        subscription, publisher = self._source.subscribe(self.topic, self.group), self._log.publisher()
+        checked = logged = time.monotonic()
         with closing(subscription), closing(publisher):
             while not stop.is_set():
                 try:
@@ -69,8 +87,8 @@ class Relay:
                         self._waiting = False
                 except Unavailable as error:
                     self._wait(error, stop)
-                if time.monotonic() - reported > _REPORT_SECONDS:
-                    reported = time.monotonic()
+                if time.monotonic() - logged > _LOG_SECONDS:
+                    logged = time.monotonic()
                     logger.info("%s", self.summary())
 
     def summary(self) -> str:
@@ -86,18 +104,18 @@ class Relay:
             return True
         fresh = subscription.unpositioned()
         self._positions = {p: self._positions[p] for p in subscription.assignment() - fresh if p in self._positions}
-        if batches and self._deliver(publisher, self._outgoing(batches), stop):
+        if batches and self._deliver(publisher, batches, stop):
             self._positions |= {records.partition: records.next_offset for records in batches}
             subscription.mark(self._positions)
         if fresh:
-            marks = self._log.marks(self.topic, self.group)
+            marks = self._source.marks(self.topic, self.group)
             self._seek(subscription, {p: None if p in self._to_rewind else marks.get(p) for p in fresh})
             self._to_rewind -= fresh
         return bool(batches)
 
     def _seek(self, subscription: Subscription, wanted: Mapping[int, int | None]) -> None:
         """Go on from these offsets; None is the start of the partition."""
-        spans = self._log.spans(self.topic)
+        spans = self._source.spans(self.topic)
         for partition, offset in list(wanted.items()):
             start, end = spans[partition]
             if offset is not None and not start <= offset <= end:
@@ -113,58 +131,79 @@ class Relay:
             subscription.seek(partition, self._positions[partition])
         subscription.mark(self._positions)
 
-    def _outgoing(self, batches: list[Records]) -> list[Outgoing]:
-        lines = defaultdict(list)
-        rejected: list[Outgoing] = []
-        now, skipped = now_ms(), 0
-        for partition, values, offsets, stamps, _ in batches:
-            for value, offset, stamp in zip(values, offsets.tolist(), stamps.tolist(), strict=True):
-                for result in self._mapper.map(value, stamp, now):
-                    if isinstance(result, Mapped):
-                        lines[home_of(result.campaign, self._homes)].append(result.line)
-                    elif result is None:
-                        skipped += 1
-                    else:
-                        origin = Origin(self.topic, partition, offset, result.number)
-                        record = Rejected.of(result.text, "invalid", REASON, result.problem, origin)
-                        rejected.append((self._log.topics.rejected, None, encode(record)))
-                        self._problem = record.detail
-        if rejected and not self.counts["rejected"]:
-            logger.warning("%s: rejecting a record because %r; see `armwise rejected list`", self.topic, self._problem)
-        self.counts.update(mapped=sum(map(len, lines.values())), skipped=skipped, rejected=len(rejected))
-        return [*((self._log.topics.events, home, value) for home in lines for value in pack(lines[home])), *rejected]
-
-    def _deliver(self, publisher: Publisher, records: list[Outgoing], stop: Event) -> bool:
-        """Send until Kafka has them all, unless a path seems misspelt. False if told to stop before that."""
+    def _deliver(self, publisher: Publisher, batches: list[Records], stop: Event) -> bool:
+        """Map and send until Kafka has it all, unless a path seems misspelt. False if told to stop before that."""
+        outgoing = None
         while not stop.is_set():
             try:
-                check_paths(self._log, self.topic, self._mapper)
-                for delivery in [publisher.send(topic, value, partition=home) for topic, home, value in records]:
+                outgoing = outgoing or self._map(batches)
+                check_paths(self._source, self.topic, self._mapper)
+                sends = [publisher.send(topic, value, partition=home) for topic, home, value in outgoing.records]
+                for delivery in sends:
                     delivery.result()
             except Unavailable as error:
                 self._wait(error, stop)
             else:
+                self._count(outgoing)
                 return True
         return False
 
+    def _map(self, batches: list[Records]) -> Outgoing:
+        self._mapper.decoder.start_batch()
+        lines: dict[str, list[bytes]] = defaultdict(list)
+        rejects: list[Rejected] = []
+        report, now, map_record = BridgeReport(), now_ms(), self._mapper.map
+        for partition, values, offsets, stamps, *_ in batches:
+            for value, offset, stamp in zip(values, offsets.tolist(), stamps.tolist(), strict=True):
+                most_rejects = len(rejects) + _REJECTS_WRITTEN
+                for result in map_record(value, stamp, now):
+                    if type(result) is Mapped:
+                        lines[result.campaign].append(result.line)
+                    elif type(result) is Unmapped:
+                        report.rejected += 1
+                        if len(rejects) < most_rejects:
+                            origin = Origin(self.topic, partition, offset, result.number)
+                            rejects.append(Rejected.of(result.fields, "invalid", REASON, result.problem, origin))
+                    else:
+                        report.skipped += 1
+        report.mapped = sum(map(len, lines.values()))
+        return Outgoing(self._records(lines, rejects, report), report, rejects[-1].detail if rejects else "")
+
+    def _records(self, lines: dict[str, list[bytes]], rejects: list[Rejected], report: BridgeReport) -> list[Record]:
+        by_home: dict[int, list[bytes]] = defaultdict(list)
+        for campaign, campaign_lines in lines.items():
+            by_home[home_of(campaign, self._homes)] += campaign_lines
+        topics = self._log.topics
+        records: list[Record] = [(topics.events, home, value) for home in by_home for value in pack(by_home[home])]
+        records += [(topics.rejected, None, encode(reject)) for reject in rejects]
+        if report != BridgeReport():
+            records.append((topics.events, home_of(self.topic, self._homes), encode(report)))
+        return records
+
+    def _count(self, sent: Outgoing) -> None:
+        if sent.problem and not self._problem:
+            logger.warning("%s: rejecting a record because %r; see `armwise rejected list`", self.topic, sent.problem)
+        self._problem = sent.problem or self._problem
+        self.counts.update(asdict(sent.report))
+
     def _check_topic(self) -> None:
-        if self._log.topic_id(self.topic) != self._topic_id:
+        if self._source.topic_id(self.topic) != self._topic_id:
             raise Gap(
                 f"{self.topic} was recreated, and what was unread is lost; restart the bridge to read the new one"
             )
 
     def _drained(self) -> bool:
-        marks = self._log.marks(self.topic, self.group)
+        marks = self._source.marks(self.topic, self.group)
         reached = marks | self._positions
         return not self._to_rewind and all(reached.get(p, -1) >= span.end for p, span in self._spans_at_start.items())
 
     def _wait(self, error: Unavailable, stop: Event) -> None:
         if not self._waiting:
-            logger.warning("%s: waiting for Kafka (%s)", self.topic, error)
+            logger.warning("%s: waiting (%s)", self.topic, error)
         self._waiting = True
         stop.wait(1)
 
 
-def _selection(section: Clicks) -> tuple[str, list[tuple[str, str | bool]]]:
+def _selection(section: Section) -> list[object]:
     when = {path.removesuffix(RARE): wanted for path, wanted in section.when.items()}
-    return type(section).__name__, sorted(when.items())
+    return [type(section).__name__, sorted(when.items()), *([section.each.removesuffix(RARE)] if section.each else [])]

@@ -1,14 +1,14 @@
 """Looks at a platform's topic outside any consumer group."""
 
 import time
-from collections import deque
 from collections.abc import Iterator
 
+from armwise.config.validation import did_you_mean
 from armwise.errors import ArmwiseError, Gap
 from armwise.schema.events import now_ms
 from armwise.storage.log import Log, Span
 from armwise_producer.bridge.mapping import Mapper
-from armwise_producer.bridge.paths import RARE, nearest
+from armwise_producer.bridge.paths import RARE
 
 _SEARCHED_RECORDS, _SEARCH_SECONDS = 100_000, 5.0
 
@@ -28,13 +28,14 @@ def check_paths(log: Log, topic: str, mapper: Mapper) -> None:
         return
     now, deadline = now_ms(), time.monotonic() + _SEARCH_SECONDS
     for value, stamp in _newest(log, topic):
-        deque(mapper.map(value, stamp, now), maxlen=0)  # for the paths that it notes
+        mapper.map(value, stamp, now)  # for the paths that it notes
         if not mapper.missed():
             return
         if time.monotonic() > deadline:
             break
-    path, document = next(iter(mapper.missed().items()))
-    hint = f"did you mean {near!r}? Mend" if (near := nearest(path, document)) else "mend"
+    path, record = next(iter(mapper.missed().items()))
+    suggestion = did_you_mean(path, mapper.paths_in(record))
+    hint = f"{suggestion} Mend" if suggestion else "mend"
     raise ArmwiseError(
         f"no recent record of {topic} has {path!r}; {hint} the bridge file, "
         f"or write {path + RARE!r} there if the field is just rare"

@@ -11,6 +11,7 @@ from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 
+from armwise.adapters.tls import tls_context
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError, Unavailable
 
@@ -47,7 +48,13 @@ def client_config(settings: Settings) -> dict[str, Any]:
         "security_protocol": settings.kafka_security_protocol,
     }
     if settings.kafka_security_protocol.endswith("SSL"):
-        config["ssl_context"] = _tls_context(settings)
+        config["ssl_context"] = tls_context(
+            settings.variable("kafka"),
+            settings.kafka_ca_file,
+            settings.kafka_cert_file,
+            settings.kafka_key_file,
+            settings.kafka_key_password,
+        )
     if settings.kafka_password:
         config["sasl_mechanism"] = settings.kafka_sasl_mechanism
         config["sasl_plain_username"] = settings.kafka_username
@@ -58,7 +65,7 @@ def client_config(settings: Settings) -> dict[str, Any]:
 def unreachable(settings: Settings) -> Unavailable:
     return Unavailable(
         f"cannot reach Kafka at {settings.kafka} over {settings.kafka_security_protocol}; "
-        "start it, or check ARMWISE_KAFKA"
+        f"start it, or check {settings.variable('kafka')}"
     )
 
 
@@ -68,19 +75,17 @@ def denied(settings: Settings, what: str) -> ArmwiseError:
 
 def explain(error: Exception, settings: Settings, what: str) -> ArmwiseError:
     """What an error of kafka-python's means for armwise. `what` names the topic or group that was being used."""
-    kafka = f"Kafka at {settings.kafka}"
+    kafka, variable = f"Kafka at {settings.kafka}", settings.variable("kafka")
     if isinstance(error, errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError):
-        return ArmwiseError(
-            f"{kafka} does not offer {settings.kafka_sasl_mechanism}; check ARMWISE_KAFKA_SASL_MECHANISM"
-        )
+        return ArmwiseError(f"{kafka} does not offer {settings.kafka_sasl_mechanism}; check {variable}_SASL_MECHANISM")
     if isinstance(error, errors.SaslAuthenticationFailedError):
         return ArmwiseError(
-            f"{kafka} refused the user name or password; check ARMWISE_KAFKA_USERNAME and ARMWISE_KAFKA_PASSWORD"
+            f"{kafka} refused the user name or password; check {variable}_USERNAME and {variable}_PASSWORD"
         )
     if _is_refusal(error):
         return ArmwiseError(
-            f"{kafka}: a TLS certificate was not accepted; check the host name, ARMWISE_KAFKA_CA_FILE and "
-            "ARMWISE_KAFKA_CERT_FILE"
+            f"{kafka}: a TLS certificate was not accepted; check the host name, {variable}_CA_FILE and "
+            f"{variable}_CERT_FILE"
         )
     if _is_denial(error):
         return denied(settings, what)
@@ -107,21 +112,6 @@ def _is_refusal(error: Exception) -> bool:
     """Whether a connection failed for its credentials or ours, so that trying again is no use."""
     sasl = errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError
     return isinstance(error, sasl) or (isinstance(error, errors.KafkaConnectionError) and "CERTIFICATE" in str(error))
-
-
-def _tls_context(settings: Settings) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=settings.kafka_ca_file)
-        if settings.kafka_cert_file:
-            # Given None, OpenSSL would ask for the password on the terminal.
-            password = settings.kafka_key_password.get_secret_value() if settings.kafka_key_password else ""
-            context.load_cert_chain(settings.kafka_cert_file, settings.kafka_key_file, password)
-    except OSError:
-        raise ArmwiseError(
-            "cannot load Kafka's TLS files; check that ARMWISE_KAFKA_CA_FILE, _CERT_FILE and _KEY_FILE are readable "
-            "PEM files, that the key is the certificate's, and ARMWISE_KAFKA_KEY_PASSWORD"
-        ) from None
-    return context
 
 
 def _receive(connection: socket.socket) -> tuple[bytes, Exception | None]:

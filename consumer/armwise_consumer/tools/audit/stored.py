@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from armwise.storage.ledger import ARM_SHIFT, CLICKED, HOLDOUT, TIME_MASK
 
 from armwise.learning.evidence import Buckets
 from armwise.schema.campaign import Campaign
 from armwise.schema.limits import EARLIEST_TS
 from armwise.storage import layout
 from armwise.storage.layout import Head
-from armwise.storage.ledger import ARM_SHIFT, CLICKED, HOLDOUT, TIME_MASK
 from armwise.storage.snapshot import Snapshot, Stored
 from armwise.storage.store import Command, Store
 from armwise_consumer.recovery.saved import SavedCampaign, SavedPartition
