@@ -22,6 +22,9 @@ _COLUMNS = {
     "delay": "The seconds until its click, or the unit that ends the name, as in delay_ms.",
     "click-time": "When it was clicked, in the log or in the table of clicks.",
     "click-id": "The impression's id in the table of clicks, if named differently.",
+    "position": "The slot that it filled, counting from 1.",
+    "conversions": "How many conversions it earned.",
+    "revenue": "The value of its conversions.",
 }
 
 
@@ -32,6 +35,12 @@ def with_layout(**more_columns: str) -> Callable[[Command], Command]:
         *(
             click.option(f"--{role}", metavar="COLUMN", help=f"{text} [default: {USUAL_NAMES[role][0]}]")
             for role, text in columns.items()
+        ),
+        click.option(
+            "--features",
+            type=_features,
+            metavar="NAMES",
+            help="The columns that hold context features, as in device,country or device='Device type'.",
         ),
         click.option(
             "--clicks", type=click.Path(path_type=Path), metavar="FILE", help="A table of clicks, joined by id."
@@ -50,10 +59,11 @@ def with_layout(**more_columns: str) -> Callable[[Command], Command]:
             window: timedelta | None,
             where: list[tuple[str, str]],
             day_first: bool | None,
+            features: dict[str, str] | None,
             **rest: Any,
         ) -> None:
-            named = {role: name for role in columns if (name := rest.pop(role.replace("-", "_")))}
-            command(layout=Layout(named, where, clicks, window, day_first), **rest)
+            named = {role: name for role in columns if (name := rest.pop(role.replace("-", "_"))) is not None}
+            command(layout=Layout(named, where, clicks, window, day_first, features or {}), **rest)
 
         for option in reversed(options):
             run = option(run)
@@ -65,6 +75,12 @@ def with_layout(**more_columns: str) -> Callable[[Command], Command]:
 def print_notes(notes: Iterable[str]) -> None:
     for note in notes:
         click.echo(f"Note: {printable(note)}", err=True)
+
+
+def _features(text: str) -> dict[str, str]:
+    """Each feature's column, which is its own name unless `=` gives another."""
+    pairs = (item.partition("=") for item in text.split(",") if item.strip())
+    return {name.strip(): (column or name).strip() for name, _, column in pairs}
 
 
 def _condition(text: str) -> tuple[str, str]:

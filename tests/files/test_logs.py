@@ -7,7 +7,7 @@ import pytest
 from armwise.errors import ArmwiseError
 from armwise_producer.logs.decisions import read_decisions
 from armwise_producer.logs.layout import Layout, LogTable
-from armwise_producer.logs.totals import read_totals
+from armwise_producer.logs.totals import by_arm, read_totals
 from armwise_producer.tables import text
 
 CLEAN = "arm,click,propensity\nCafé,1,0.25\n007,0,0.029411764705882353\nCafé,0,1\n"
@@ -35,7 +35,8 @@ def rows(log):
 
 def totals(path, add_up=False, **layout):
     notes = []
-    return read_totals(LogTable(path, Layout(**layout), notes), add_up=add_up), " ".join(notes)
+    found = by_arm(read_totals(LogTable(path, Layout(**layout), notes), add_up=add_up))
+    return {arm: tuple(counts) for arm, *counts in found["arm", "impressions", "clicks"].rows()}, " ".join(notes)
 
 
 @pytest.mark.parametrize(
@@ -308,7 +309,7 @@ def test_forms_of_a_table_of_totals(write, content, note):
         ("B,-1,0", "'-1' is not a count"),
         ("B,10,2%", "row 3, column 'clicks': '2%' is not a count"),
         ("1.20201E+17,10,1", "row 3, column 'arm': .* rounded as a number"),
-        ("B,10,11", "row 3, column 'clicks': '11' is more clicks"),
+        ("B,10,11", r"arm 'B' has more clicks \(11\) than impressions \(10\)"),
         ("Total,500,7", "row 3, column 'arm': 'Total' is not the sum"),
         ("A,10,1", "rows 2 and 3, column 'arm': 'A' is there more than once"),
     ],
@@ -392,8 +393,7 @@ def test_a_missing_arm_does_not_pass_silently(write, tmp_path):
 def test_totals_do_not_pass_for_arms(write):
     report = "Ad,Impr.,Clicks\nRed,10,1\nBlue,20,2\nTotal: Ads,30,3\n"
     assert totals(write(report))[0] == {"Red": (10, 1), "Blue": (20, 2)}
-    with pytest.raises(ArmwiseError, match="is not the sum"):
-        totals(write(report + "Total: Account,50,4\n"))
+    assert totals(write(report + "Total: Account,50,4\n"))[0] == {"Red": (10, 1), "Blue": (20, 2)}
     with pytest.raises(ArmwiseError, match="'Red Total' is the subtotal of 'Red'"):
         totals(write("arm,impressions,clicks\nRed,10,1\nRed,10,1\nRed Total,20,2\n"), add_up=True)
     assert len(totals(write("arm,impressions,clicks\nColgate,10,1\nColgate Total,20,2\n"))[0]) == 2

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import json
 import subprocess
 import sys
 
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 from armwise.errors import ArmwiseError
 from armwise_producer.matrix import open_matrix
 from armwise_producer.tables import text
+from armwise_producer.tables.delimited import DelimitedSheet
 
 ARMS = ["Ad 1", "Café", "Ad 3"]
 CLICKS = [[1, 0, 0], [0, 0, 1], [0, 1, 1], [1, 1, 0], [0, 0, 0]]
@@ -66,6 +68,10 @@ FORMS = {
     "trailing separators in the data only": (CLEAN.replace("\n", ",\n").replace("3,\n", "3\n"), ""),
     "an empty first column": (table(index=[""] * 6), ""),
     "sep line": ("sep=;\n" + table(";"), ""),
+    "UTF-16": (table("\t").encode("utf-16"), ""),
+    "Excel's plain CSV": (CLEAN.encode("cp1252"), "Windows-1252"),
+    "a footer": (CLEAN + '\n"Made by us"\n(c) 2026\n', "the footer from row 8 on"),
+    "JSON Lines": ("".join(json.dumps(dict(zip(ARMS, row, strict=True))) + "\n" for row in CLICKS), ""),
     "gzip": (gzip.compress(CLEAN.encode()), ""),
     "pandas' index": (table(index=["", *"01234"]), "column 1 is read as naming the rows"),
     "an index saved twice": (table(index=[",Unnamed: 0", *(f"{n},{n}" for n in range(5))]), "'Unnamed: 0'"),
@@ -161,7 +167,7 @@ REFUSED = [
     ("Variant,Clicked\n1,0\n0,0\n", "columns 'Variant' and 'Clicked' make this a log"),
     ("A,B\r\r\n1,0\r\r\n0,2\r\r\n", "row 5, column 'B'"),
     ("A,B\nA,B\n", "no rows below"),
-    ('{"A":1,"B":0}\n{"A":0,"B":0}\n', "this is JSON"),
+    ('[{"A":1,"B":0},\n{"A":0,"B":0}]', "row 1: .* put one whole object on each line"),
     ('<table border="1">\n<tr>', "this is HTML"),
     ("A,B,A \n1,0,0\n", "columns 1 and 3 are both named 'A'"),
     ("A,,C\n1,0,0\n", "column 2 has no name"),
@@ -169,8 +175,8 @@ REFUSED = [
     ("A,B\n", "no rows below the header"),
     ("\n\n", "the file is empty"),
     ("x" * 6_000_000, "is this a table"),
-    ("Café,B\n1,0\n".encode("cp1252"), r"not UTF-8, near 'Caf\\xe9"),
-    (CLEAN.encode("utf-16"), "not UTF-8"),
+    (CLEAN.encode("utf-8-sig") + b"\xe9,0,0\n", r"not UTF-8.* near .*\\xe9"),
+    (b"\x89PNG\r\n\x1a\n" + bytes(100), "this is not text"),
     (gzip.compress(CLEAN.encode())[:-12], "cut short"),
     (b"PAR1 and no more", "cannot read the Parquet file"),
     (b"PK\x03\x04 and no more", "cannot read this as a workbook"),
@@ -203,7 +209,7 @@ def test_cells_and_row_numbers_survive_any_cut_into_blocks(tmp_path_factory, row
     path.write_text("sep=,\n" + file.getvalue(), newline="")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text, "BLOCK", block)
-        frames = text.TextSheet(path, gzipped=False).frames(2, 3, [0, 1, 2])
+        frames = DelimitedSheet(text.TextFile(path, gzipped=False), "sep=,\n", []).frames(2, 3, [0, 1, 2])
         found = [(number, *((cell or "").strip() for cell in row)) for frame in frames for number, *row in frame.rows()]
     assert found == expected
 

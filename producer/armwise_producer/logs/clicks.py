@@ -21,7 +21,7 @@ class Clicks:
     def __init__(self, path: Path, layout: Layout, notes: list[str], *, timed: bool) -> None:
         names = [layout.columns.get("click-id") or layout.columns.get("id", "id"), *USUAL_NAMES["click-id"]]
         names.sort(key=lambda name: fold(name) == "id")  # a click's plain `id` may be its own
-        log = LogTable(path, replace(layout, where=()), notes, key=names)
+        log = LogTable(path, replace(layout, where=(), features={}), notes, key=names)
         self._table = table = log.table
         ids = log.required("click-id", names)
         time_names = [*USUAL_NAMES["click-time"], layout.columns.get("time", "time"), *USUAL_NAMES["time"]]

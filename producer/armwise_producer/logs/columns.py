@@ -1,9 +1,13 @@
 """Picks the columns of a log that a job needs. The others are never read, so they may hold anything."""
 
+import re
+from contextlib import suppress
+from fractions import Fraction
 from typing import NamedTuple
 
 import polars as pl
 
+from armwise.config.validation import as_share
 from armwise_producer.logs.layout import USUAL_NAMES, LogTable, distinct_columns
 from armwise_producer.tables import cells
 
@@ -20,21 +24,38 @@ class Columns(NamedTuple):
 
     @classmethod
     def of(cls, log: LogTable, *, weighed: bool, timed: bool) -> "Columns":
-        """Propensities and eligible arms if `weighed`; times if `timed`, or if there is a window to apply."""
+        """Propensities and eligible arms if `weighed`, and otherwise dates. Delays if `timed`, or for a window."""
         joined, windowed = log.layout.clicks is not None, log.layout.window is not None
         timed = timed or windowed
         arm = log.required("arm")
         _check_options(log)
         if weighed:
             _check_weighable(log)
-        propensity, eligible = (log.required("propensity"), log.column("eligible")) if weighed else (None, None)
+        propensity = log.required("propensity") if weighed and constant_propensity(log) is None else None
+        eligible = log.column("eligible") if weighed else None
         ids = log.required("id") if joined else log.column("id", ["impression_id"])  # a plain `id` may be a user's
         reward, click_time, delay = (None, None, None) if joined else _click_columns(log, timed)
         distinct_columns(log.table, arm=arm, reward=reward, propensity=propensity, id=ids)
         if windowed and not joined and delay is None and click_time is None:
             raise log.table.error("--window needs the clicks' times; name their column with --click-time or --delay")
-        time = log.required("time") if windowed and delay is None else _dated_column(log) if timed else None
+        if windowed and delay is None:
+            time: int | None = log.required("time")
+        elif weighed:
+            time = _dated_column(log) if timed else None
+        else:
+            time = log.date_column()
         return cls(arm, reward, propensity, eligible, ids, time, click_time, delay)
+
+
+def constant_propensity(log: LogTable) -> float | None:
+    """The probability that --propensity gives every row, if it is that and no column."""
+    written = log.layout.columns.get("propensity", "")
+    if not re.fullmatch(r"[\d.]*[.%/][\d.]*%?", written) or log.table.find([written]) is not None:
+        return None
+    with suppress(ValueError, ZeroDivisionError):
+        if 0 < (value := float(Fraction(str(as_share(written))))) <= 1:
+            return value
+    raise log.table.error(f"--propensity {written} is not a probability; write it like 0.25, 25% or 1/4")
 
 
 def _check_options(log: LogTable) -> None:
@@ -45,7 +66,7 @@ def _check_options(log: LogTable) -> None:
     if layout.clicks and "delay" in layout.columns:
         raise table.error("--delay is not read with --clicks; name the column of the clicks' times with --click-time")
     for role in layout.columns:
-        if layout.clicks is None or role not in ("click-id", "click-time", "reward"):
+        if role != "propensity" and (layout.clicks is None or role not in ("click-id", "click-time", "reward")):
             log.column(role)
     if layout.clicks and (own := table.find(USUAL_NAMES["reward"])) is not None:
         table.note(f"{table.label(own)} is not read, as the clicks come from {layout.clicks}")
@@ -55,6 +76,7 @@ def _check_weighable(log: LogTable) -> None:
     """Propensities hold for rows picked by what was known before the arm was chosen, and for no others."""
     table = log.table
     outcomes = [log.column("arm"), None if log.layout.clicks else log.column("reward")]
+    outcomes += [log.column(role) for role in ("bid", "conversions", "revenue")]
     for column, _ in log.conditions:
         if column in outcomes or (log.exported and table.names[column] == "holdout"):
             raise table.error(

@@ -29,7 +29,7 @@ class DelayColumn:
 
     def read(self, batch: Batch, clicked: Bools) -> Ints:
         """Milliseconds, and 0 where there was no click."""
-        delays = np.where(clicked, cells.as_numbers(batch[self._column]).to_numpy(), 0) * _UNITS[self._unit][1]
+        delays = np.where(clicked, cells.quantities(batch, self._column).to_numpy(), 0) * _UNITS[self._unit][1]
         problem = f"is no delay for the row's click; write it in {self._unit}"
         batch.refuse(pl.Series(~(np.abs(delays) < 1e12)), self._column, problem)
         whole = delays.round()

@@ -1,10 +1,10 @@
 """Which column of a log holds what, and which of its rows count."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from difflib import get_close_matches
 from functools import cached_property, reduce
 from itertools import chain
 from operator import and_
@@ -12,15 +12,21 @@ from pathlib import Path
 
 import polars as pl
 
+from armwise.config.validation import did_you_mean
 from armwise.errors import ArmwiseError
+from armwise.files.spreadsheet import as_text
 from armwise_producer.tables import cells
 from armwise_producer.tables.sheet import Row
-from armwise_producer.tables.table import Batch, Table, fold, open_table
+from armwise_producer.tables.table import Batch, Table, fold, is_data, open_table
+from armwise_producer.tables.times import MONTH_FIRST_COLUMNS, TimeColumn
 
 # A column that no option names is the first of these that the table has.
 USUAL_NAMES = {
-    "arm": ["arm", "arm_id", "ad", "ad_id", "ad_name", "variant", "creative", "creative_id", "action", "item_id"],
-    "reward": ["click", "clicked", "clicks", "is_click", "reward"],
+    "arm": [
+        *("arm", "arm_id", "ad", "ad_id", "ad_name", "variant", "creative", "creative_id", "action", "item_id"),
+        *("creative_name", "ad_title"),
+    ],
+    "reward": ["click", "clicked", "clicks", "is_click", "reward", "link_clicks", "clicks (all)"],
     "propensity": ["propensity", "propensity_score", "pscore"],
     "impressions": ["impressions", "impr."],
     "eligible": ["eligible"],
@@ -29,16 +35,28 @@ USUAL_NAMES = {
     "click-id": ["impression_id", "id"],
     "click-time": ["click_time", "clicked_at"],
     "delay": ["delay"],
+    "campaign": ["campaign", "campaign_name", "campaign_id"],
+    "position": ["position"],
+    "bid": ["bid"],
+    "conversions": ["conversions", "conv.", "purchases"],
+    "revenue": ["revenue", "conv. value", "conversion_value", "total_conversion_value", "purchases_conversion_value"],
 }
+CONTEXT = "context."  # starts the name of a feature's column where its own name is taken, and in JSON Lines
+
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_DAY_NAMES = ["day", "date", *MONTH_FIRST_COLUMNS, "week", "reporting_starts", "month"]
+_EXPORTED = {"id", "time", "day", "arm", "propensity", "eligible", "holdout", "position", "bid", "click", "delay"}
+_EXPORTED |= {"conversions", "revenue"}  # any other column that `armwise export` writes is a feature
 
 
 @dataclass(frozen=True)
 class Layout:
-    columns: Mapping[str, str] = field(default_factory=dict)  # by role, which is also the name of its option
+    columns: Mapping[str, str] = field(default_factory=dict)  # by role, which is also its option; "" for no column
     where: Sequence[tuple[str, str]] = ()  # only rows with these values in these columns
     clicks: Path | None = None
     window: timedelta | None = None
     day_first: bool | None = None
+    features: Mapping[str, str] = field(default_factory=dict)  # each one's column
 
 
 class LogTable:
@@ -49,10 +67,14 @@ class LogTable:
         self.table: Table = open_table(path, self._find_header, notes)
         self.exported = {"id", "arm", "eligible", "holdout"} <= set(self.table.names)  # by `armwise export`
 
+    def name(self, written: str) -> str:
+        """A name as it is meant. Those in an export are exactly as they were served."""
+        return written if self.exported else unicodedata.normalize("NFC", written.strip())
+
     def column(self, role: str, names: Sequence[str] = ()) -> int | None:
         """The column that the role's option names, which must be there, or else the first with one of `names`."""
-        if role in self.layout.columns:
-            return self._named(self.layout.columns[role])
+        if (name := self.layout.columns.get(role)) is not None:
+            return self._named(name) if name else None
         names = names or USUAL_NAMES[role]
         column = self.table.find(names)
         if column is not None and len({*map(fold, names)} & {*map(fold, self.table.names)}) > 1:
@@ -61,14 +83,45 @@ class LogTable:
 
     def required(self, role: str, names: Sequence[str] = ()) -> int:
         if (column := self.column(role, names)) is None:
-            name = USUAL_NAMES[role][0]
-            raise self.table.error(f"no column is named {name!r}; pick one with --{role}, from {self._listed()}")
+            fix = f"pick one with --{role}, from {self._listed()}"
+            constant = "; or give every row's, as in --propensity 0.5" if role == "propensity" else ""
+            raise self.table.error(f"no column is named {USUAL_NAMES[role][0]!r}; {fix}{constant}")
         return column
+
+    def date_column(self) -> int | None:
+        """The column that dates the rows: their times, or else a report's days."""
+        if "time" in self.layout.columns:
+            return self.column("time")
+        for column in (self.table.find([name]) for name in [*USUAL_NAMES["time"], *_DAY_NAMES]):
+            if column is not None:
+                if TimeColumn(self.table, column, self.layout.day_first).holds_times():
+                    return column
+                self.table.note(f"{self.table.label(column)} holds no dates, and is not read")
+        return None
+
+    def feature_columns(self, wanted: Iterable[str]) -> dict[str, int]:
+        """The features that --features names, and those of `wanted` that the table has."""
+        found = {}
+        for name in wanted:
+            own = [] if self.exported and name in _EXPORTED else [name]
+            if (column := self.table.find([CONTEXT + name, *own])) is not None:
+                found[name] = column
+            elif name not in self.layout.features:
+                self.table.note(f"no column holds the feature {name!r}; name one with --features {name}=COLUMN")
+        return found | {name: self._named(column, feature=True) for name, column in self.layout.features.items()}
+
+    def exported_features(self) -> list[str]:
+        names = self.table.names if self.exported else []
+        return [name.removeprefix(CONTEXT) for name in names if name and name not in _EXPORTED]
 
     @cached_property
     def conditions(self) -> list[tuple[int, str]]:
-        """The columns that `where` tests, with the value that each must have."""
-        return [(self._named(name), value) for name, value in self.layout.where]
+        """The columns that `where` tests, with the value that each must have. A `day` may be that of the times."""
+        found = []
+        for name, value in self.layout.where:
+            dates = self.date_column() if fold(name) in ("day", "date") and self.table.find([name]) is None else None
+            found.append((self._named(name) if dates is None else dates, value))
+        return found
 
     def batches(self, columns: Iterable[int | None], *, keep_total: bool = False) -> Iterator[Batch]:
         """The rows that `where` picks."""
@@ -93,26 +146,49 @@ class LogTable:
         return [column for column in columns if column is not None] + [column for column, _ in self.conditions]
 
     def _picked(self, batch: Batch) -> pl.Series:
-        return reduce(and_, (_equal(batch[column], value) for column, value in self.conditions))
+        picked = [_equal(batch[column], value) for column, value in self.conditions]
+        for place, (column, value) in enumerate(self.conditions):
+            if self._dates and column == self._dates.column:
+                times = pl.from_epoch(self._dates.times(batch[column]), "ms")
+                picked[place] |= times.dt.to_string("%F").eq_missing(value)
+        return reduce(and_, picked)
+
+    @cached_property
+    def _dates(self) -> TimeColumn | None:
+        """Lets a condition such as day=2026-03-01 pick that day, however the file spells its times."""
+        column = self.date_column() if any(_DAY.fullmatch(value) for _, value in self.conditions) else None
+        return None if column is None else TimeColumn(self.table, column, self.layout.day_first)
 
     def _find_header(self, head: Sequence[Row]) -> int | None:
         """Of the rows that name the key column, the first that names the most others."""
         key = set(map(fold, self._key))
-        known = key.union(map(fold, chain(self.layout.columns.values(), *USUAL_NAMES.values())))
-        rows = [set(map(fold, row.cells)) for row in head]
+        usual = set(map(fold, chain(*USUAL_NAMES.values())))
+        known = key.union(usual, map(fold, self.layout.columns.values()))
+        rows = [set(map(fold, row.cells)) - {""} for row in head]
         found = {place: len(names & known) for place, names in enumerate(rows) if names & key}
-        return max(found, key=found.__getitem__, default=None)
+        header = max(found, key=found.__getitem__, default=None)
+        if header is None or rows[header] & key & usual:
+            return header
+        if self._key[0].isdigit() and any(is_data(head, place) for place in (header, header - 1) if place >= 0):
+            return None  # the number of a column, which a cell happens to hold
+        return None if is_data(head, header) and sum(self._key[0] in row.cells for row in head) > 1 else header
 
-    def _named(self, name: str) -> int:
-        if (column := self.table.find([name])) is None:
-            near = get_close_matches(name, self.table.names, n=1)
-            hint = f"did you mean {near[0]!r}?" if near else f"the header has {self._listed()}"
-            raise self.table.error(f"no column is named {name!r}; {hint}")
-        return column
+    def _named(self, name: str, *, feature: bool = False) -> int:
+        """The column with this name, or else this number."""
+        spellings = [CONTEXT + name, name] if feature else [name, CONTEXT + name]
+        if (column := self.table.find(spellings)) is not None:
+            return column
+        if name.isdecimal() and 0 < int(name[:9]) <= len(self.table.names):
+            return int(name) - 1
+        hint = did_you_mean(name, self.table.names) or f"pick one from {self._listed()}"
+        raise self.table.error(f"no column is named {name!r}; {hint}")
 
     def _listed(self) -> str:
         names = [repr(name[:30]) for name in self.table.names if name]
-        return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+        numbers = [f"{number} ({cell[:30]!r})" for number, cell in enumerate(self.table.sample[0].cells, 1)]
+        listed = names or numbers
+        text = ", ".join(listed[:20]) + (f" and {len(listed) - 20} more" if len(listed) > 20 else "")
+        return text if names else f"the columns' numbers, as there is no header: {text}"
 
 
 def distinct_columns(table: Table, **columns: int | None) -> None:
@@ -126,6 +202,6 @@ def distinct_columns(table: Table, **columns: int | None) -> None:
 
 
 def _equal(column: pl.Series, value: str) -> pl.Series:
-    """Equal as text, but for how accents are composed, pandas' `.0`, and the midnight of a workbook's dates."""
-    spellings = [unicodedata.normalize("NFC", value), unicodedata.normalize("NFD", value), f"{value} 00:00:00"]
+    """Equal as text, but for how accents are composed, a formula's guard, pandas' `.0`, and a workbook's midnight."""
+    spellings = [*(unicodedata.normalize(form, value) for form in ("NFC", "NFD")), as_text(value), f"{value} 00:00:00"]
     return cells.text(column).is_in([value, f"{value}.0"] if value.isdigit() else [value, *spellings])

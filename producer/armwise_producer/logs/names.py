@@ -1,7 +1,6 @@
 """Gives numbers to the arms of a log, and to the lists of arms that were eligible."""
 
 import re
-import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from armwise.arrays import Ints
 from armwise.files.spreadsheet import GUARDED
-from armwise.schema.limits import MAX_ARMS
+from armwise.schema.limits import MAX_ARMS, MAX_PARTITION_ARMS
 from armwise_producer.logs.layout import LogTable
 from armwise_producer.tables import cells
 from armwise_producer.tables.table import Batch, fold
@@ -46,32 +45,30 @@ class Menus(NamedTuple):
 class Names:
     """Arms are numbered as they are first shown. Menu 0 is every arm that was."""
 
-    def __init__(self, log: LogTable) -> None:
-        self._table = log.table
-        self._exact = log.exported  # an export's names are exactly as they were served
+    def __init__(self, log: LogTable, *, campaigns: bool = False) -> None:
+        self._log, self._table = log, log.table
+        self._most = MAX_PARTITION_ARMS if campaigns else MAX_ARMS
         self._arms: dict[str, int] = {}
         self._menus: dict[str, int] = {"": 0}
         self._listed: list[list[str]] = []
         self._shared: dict[str | int, str] = {}  # one copy of each listed name
 
-    def arm_codes(self, batch: Batch, column: int) -> Codes:
+    def arm_codes(self, batch: Batch, column: int) -> pl.Series:
         def code(written: str) -> int:
-            name = self._name(written)
+            name = self._log.name(written)
             if problem := cells.check_name(name):
                 raise ValueError(problem)
-            if not self._exact and re.match(cells.ROUNDED_ID, name):
+            if not self._log.exported and re.match(cells.ROUNDED_ID, name):
                 raise ValueError(cells.WAS_ROUNDED)
-            if name not in self._arms and len(self._arms) == MAX_ARMS:
-                raise ValueError(
-                    f"is one more than the {MAX_ARMS:,} arms that a campaign may have; is this their column?"
-                )
+            if name == "--" and not self._log.exported:
+                raise ValueError("names no arm; pick a column that names every ad with --arm")
+            if name not in self._arms and len(self._arms) == self._most:
+                raise ValueError(f"is one more than the limit of {self._most:,} arms; is this their column?")
             return self._arms.setdefault(name, len(self._arms))
 
-        written = batch[column]
-        written = written.fill_null("") if written.dtype == pl.String else cells.text(written)
-        return _codes(batch, column, written, code, guarded=bool(self._table.sheet.separator))
+        return coded(batch, column, code)
 
-    def menu_codes(self, batch: Batch, column: int) -> Codes:
+    def menu_codes(self, batch: Batch, column: int) -> pl.Series:
         def code(written: str) -> int:
             if (key := "" if written.strip() in ("", "NA", "null") else written) not in self._menus:
                 if len(self._menus) > MAX_MENUS:
@@ -85,7 +82,7 @@ class Names:
                 self._menus[key] = len(self._menus)
             return self._menus[key]
 
-        return _codes(batch, column, batch[column].cast(pl.String).fill_null(""), code, guarded=False)
+        return coded(batch, column, code)
 
     def arms(self) -> list[str]:
         alike: dict[str, str] = {}
@@ -106,22 +103,20 @@ class Names:
         arms = np.fromiter((arm for menu in menus for arm in menu), np.int64)
         return Menus(np.cumsum([0, *map(len, menus)]), arms)
 
-    def _name(self, written: str) -> str:
-        return written if self._exact else unicodedata.normalize("NFC", written.strip())
-
     def _listed_name(self, written: str | int) -> str:
         if written not in self._shared:
-            self._shared[written] = self._name(str(written))
+            self._shared[written] = self._log.name(str(written))
         return self._shared[written]
 
 
-def _codes(batch: Batch, column: int, written: pl.Series, code: Callable[[str], int], *, guarded: bool) -> Codes:
-    """Apply `code` once to each distinct value."""
+def coded(batch: Batch, column: int, code: Callable[[str], int]) -> pl.Series:
+    """Apply `code` once to each distinct value, without the apostrophe that guards a formula in a CSV file."""
+    written = batch[column].fill_null("") if batch[column].dtype == pl.String else cells.text(batch[column])
     distinct = written.unique(maintain_order=True)
     codes = []
-    for index, value in enumerate(distinct.str.replace(GUARDED, "$1") if guarded else distinct):
+    for index, value in enumerate(distinct.str.replace(GUARDED, "$1") if batch.table.sheet.separator else distinct):
         try:
             codes.append(code(value))
         except ValueError as problem:
             raise batch.error((written == distinct[index]).arg_true()[0], column, str(problem)) from None
-    return written.replace_strict(distinct, pl.Series(codes, dtype=pl.Int32)).to_numpy()
+    return written.replace_strict(distinct, pl.Series(codes, dtype=pl.Int32), return_dtype=pl.Int32).cast(pl.Int32)

@@ -1,115 +1,126 @@
-"""Each arm's impressions and clicks, from a table of totals or from a log."""
+"""What a table of totals, or a log, adds up to for each campaign, arm, hour and context."""
 
-import re
+from collections.abc import Sequence
 
-import numpy as np
 import polars as pl
 
-from armwise.arrays import Bools
 from armwise.errors import ArmwiseError
 from armwise.schema.limits import MAX_TOTAL
-from armwise_producer.logs.decisions import count_decisions
+from armwise_producer.logs.decisions import read_impressions
+from armwise_producer.logs.details import CAMPAIGN, Details
 from armwise_producer.logs.layout import LogTable, distinct_columns
 from armwise_producer.logs.names import Names
+from armwise_producer.logs.summaries import SummaryRows, check_arms
 from armwise_producer.tables import cells
 from armwise_producer.tables.sheet import ROW
-from armwise_producer.tables.table import TOTAL, Batch, Table
+from armwise_producer.tables.table import Batch, Table
+from armwise_producer.tables.times import NO_TIME, TimeColumn
 
-_LIKE_TOTAL = r"(?i)^(total (of .*|result)|all|overall)$"  # these could be arms, so only their counts can tell
-_MOST_NOTED = 10
+MEASURES = ("impressions", "clicks", "conversions", "revenue")
+
+_HOUR_MS = 3_600_000
+_STRAY_IMPRESSIONS = 10  # with fewer, an arm can really have more clicks than impressions
+_LAST_ROW = "last row"
 
 
-def read_totals(log: LogTable, *, add_up: bool) -> dict[str, tuple[int, int]]:
-    """A table with a column of impressions holds totals; any other is a log."""
-    impressions = log.column("impressions")
-    if impressions is None:
-        return _totals_of_log(log)
-    table, arm, clicks = log.table, log.required("arm"), log.required("reward")
+def read_totals(log: LogTable, *, add_up: bool, features: Sequence[str] = ()) -> pl.DataFrame:
+    """A table with a column of impressions holds totals; any other is a log.
+
+    The result has `arm`, `impressions` and `clicks`. Where the file has them, it also has `campaign`, `time` (the
+    start of the hour, or null), `position` (or 0), `context.NAME` for each feature, `conversions` and `revenue`.
+    """
+    details = Details(log, [CAMPAIGN, "position", "conversions", "revenue"], features)
+    names = Names(log, campaigns=CAMPAIGN in details.columns)
+    if (impressions := log.column("impressions")) is None:
+        totals = _sum_log(log, names, details)
+    else:
+        totals = _sum_table(log, names, details, impressions, add_up=add_up)
+    texts = {"arm": names.arms(), **details.values}
+    totals = totals.with_columns(pl.Series(key, [*text], pl.String).gather(totals[key]) for key, text in texts.items())
+    if impressions is not None:
+        check_arms(log.table, by_arm(totals))
+    return _with_clicks_within_impressions(log.table, totals)
+
+
+def by_arm(totals: pl.DataFrame) -> pl.DataFrame:
+    """The measures of each campaign's arms, over all times and contexts."""
+    return _summed(totals.select(name for name in totals.columns if name in (CAMPAIGN, "arm", *MEASURES)))
+
+
+def _sum_log(log: LogTable, names: Names, details: Details) -> pl.DataFrame:
+    """Watches for a table of totals whose impressions go by another name."""
+    table, hint = log.table, "if this is a table of totals, name its column of impressions with --impressions"
+    if log.layout.clicks is None and (reward := log.column("reward")) is not None:
+        sample = table.sample_batch(reward).first(-1)  # the last may hold a log's totals
+        problem = f"is more than the one click that a row of a log may have; {hint}"
+        sample.refuse(cells.as_numbers(sample[reward]) > 1, reward, problem)
+    rows = pl.DataFrame(read_impressions(log, names, details), nan_to_null=True).rename({"click": "clicks"})
+    totals = _summed(_by_hour(rows).with_columns(impressions=1))
+    if log.layout.clicks is None and totals["arm"].n_unique() == rows.height:
+        table.note(f"each row is read as one impression; {hint}")
+    return totals
+
+
+def _sum_table(log: LogTable, names: Names, details: Details, impressions: int, *, add_up: bool) -> pl.DataFrame:
+    table, arm, clicks, time = log.table, log.required("arm"), log.required("reward"), log.date_column()
     distinct_columns(table, arm=arm, impressions=impressions, reward=clicks)
     if log.layout.clicks or log.layout.window is not None:
         raise table.error(
             f"{table.label(impressions)} makes this a table of totals, which takes no --clicks or --window"
         )
+    dates = None if time is None else TimeColumn(table, time, log.layout.day_first)
+    summaries = SummaryRows(table, arm, impressions, clicks, groups=[details.columns.get(CAMPAIGN), time])
 
-    names = Names(log)
-    sums = np.zeros((2, 1))
-    parts = []
-    for batch in log.batches([arm, impressions, clicks], keep_total=True):
-        batch = _without_footers(batch, arm)
-        counts = np.stack([cells.counts(batch, impressions), cells.counts(batch, clicks)])
-        batch.refuse(pl.Series(counts[1] > counts[0]), clicks, "is more clicks than the row has impressions")
-        sums += counts.sum(axis=1, keepdims=True)
-        total = _are_totals(batch, arm, is_sum=(2 * counts == sums).all(axis=0) & batch.last)
-        batch, (shown, clicked) = _leave_out(batch, total), counts[:, ~total.to_numpy()]
-        rows = {"arm": names.arm_codes(batch, arm), "shown": shown, "clicked": clicked, ROW: batch.frame[ROW]}
-        parts.append(
-            _by_arm(pl.DataFrame(rows).with_columns(last=ROW).cast({"shown": pl.Int128, "clicked": pl.Int128}))
+    def summed(batch: Batch) -> pl.DataFrame:
+        rows = batch.frame.select(ROW, pl.col(ROW).alias(_LAST_ROW), "impressions", "clicks").with_columns(
+            arm=names.arm_codes(batch, arm),
+            **details.read(batch),
+            **({"time": pl.Series(dates.read(batch, optional=True), dtype=pl.Int64)} if dates else {}),
         )
+        return _summed(rows)
 
-    arms, totals = names.arms(), {}
-    for code, shown_in_all, clicked_in_all, first, last in _by_arm(pl.concat(parts)).rows():
-        if first != last and not add_up:
-            raise ArmwiseError(
-                f"{table.sheet.name}, rows {first} and {last}, {table.label(arm)}: {arms[code]!r} is there more than "
-                "once; pick rows with --where COLUMN=VALUE, or sum them with --add-up"
-            )
-        if shown_in_all > MAX_TOTAL:
-            raise table.error(f"arm {arms[code]!r} has more than the limit of {MAX_TOTAL:,} impressions")
-        totals[arms[code]] = shown_in_all, clicked_in_all
-    if not totals:
-        raise table.error("there are no rows but totals")
-    _check_arms(table, totals)
-    return totals
+    batches = log.batches([*summaries.columns, *details.columns.values()], keep_total=True)
+    totals = _summed(pl.concat(map(summed, summaries.left_out_of(batches))))
+    if totals.is_empty():
+        raise table.error("there are no rows with an arm's own figures")
+    if not add_up and (repeated := totals.filter(pl.col(ROW) != pl.col(_LAST_ROW))).height:
+        code, first, last = repeated.select("arm", ROW, _LAST_ROW).row(0)
+        raise ArmwiseError(
+            f"{table.sheet.name}, rows {first} and {last}, {table.label(arm)}: {names.arms()[code]!r} is there more "
+            "than once; sum its rows with --add-up, pick some with --where COLUMN=VALUE, or name their --features"
+        )
+    return _summed(_by_hour(totals.drop(ROW, _LAST_ROW)))
 
 
-def _totals_of_log(log: LogTable) -> dict[str, tuple[int, int]]:
-    """Watches for a table of totals whose impressions go by another name."""
-    table, hint = log.table, "if this is a table of totals, name its column of impressions with --impressions"
-    if log.layout.clicks is None and (reward := log.column("reward")) is not None:
-        for number, row in table.sample[:-1]:  # the last may hold a log's totals
-            if (cells.as_numbers(pl.Series([row[reward]])) > 1).any():
-                raise ArmwiseError(
-                    f"{table.sheet.name}, row {number}, {table.label(reward)}: {row[reward][:60]!r} is more than the "
-                    f"one click that a row of a log may have; {hint}"
-                )
-    totals = count_decisions(log)
-    if log.layout.clicks is None and all(shown == 1 for shown, _ in totals.values()):
-        table.note(f"each row is read as one impression; {hint}")
-    return totals
+def _by_hour(rows: pl.DataFrame) -> pl.DataFrame:
+    time = pl.col("time")
+    return rows.with_columns(pl.when(time != NO_TIME).then(time // _HOUR_MS * _HOUR_MS)) if "time" in rows else rows
 
 
-def _by_arm(rows: pl.DataFrame) -> pl.DataFrame:
-    sums = pl.col("shown", "clicked").sum()
-    return rows.group_by("arm", maintain_order=True).agg(sums, pl.col(ROW).min(), pl.col("last").max())
+def _summed(rows: pl.DataFrame) -> pl.DataFrame:
+    """Merges rows that differ only in their measures and row numbers. Floats are exact up to the limit on totals."""
+    merged = {name: pl.col(name).cast(pl.Float64).sum() for name in MEASURES}
+    merged |= {ROW: pl.col(ROW).min(), _LAST_ROW: pl.col(_LAST_ROW).max()}
+    keys = [name for name in rows.columns if name not in merged]
+    return rows.group_by(keys, maintain_order=True).agg(merged[name] for name in merged if name in rows)
 
 
-def _without_footers(batch: Batch, arm: int) -> Batch:
-    """Leave out rows that are labelled as totals and name no arm. An ad platform adds several, of wider things too."""
-    return _leave_out(batch, cells.text(batch[0]).str.contains(TOTAL) & cells.text(batch[arm]).str.contains("^-*$"))
+def _with_clicks_within_impressions(table: Table, totals: pl.DataFrame) -> pl.DataFrame:
+    """Platforms book a click on the day that it came, so a row can have more clicks than impressions.
 
-
-def _leave_out(batch: Batch, totals: pl.Series) -> Batch:
-    for index in totals.arg_true()[:_MOST_NOTED]:
-        batch.table.note(f"row {batch.row(index)} holds totals, and is left out")
-    return batch.filter(~totals)
-
-
-def _are_totals(batch: Batch, arm: int, is_sum: Bools) -> pl.Series:
-    """The rows that are the sum of the others, and have no arm or are labelled as a total."""
-    labels = {column: cells.text(batch[column]).str.contains(TOTAL) for column in (arm, 0)}
-    unnamed = cells.missing(batch[arm]) | cells.text(batch[arm]).str.contains(_LIKE_TOTAL)
-    total = (labels[arm] | labels[0] | unnamed) & pl.Series(is_sum)
-    for column, labelled in labels.items():
-        batch.refuse(labelled & ~total, column, "is not the sum of the other rows; remove the row, or rename the arm")
-    return total
-
-
-def _check_arms(table: Table, totals: dict[str, tuple[int, int]]) -> None:
-    """Watches for totals that pass for arms."""
-    everything = tuple(map(sum, zip(*totals.values(), strict=True)))
-    for arm, (shown, clicked) in totals.items():
-        stem, _, label = arm.rpartition(" ")
-        if re.match(TOTAL, label) and totals.get(stem) == (shown, clicked):
-            raise table.error(f"{arm!r} is the subtotal of {stem!r}, and not an arm; remove the subtotals")
-        if len(totals) > 2 and clicked and (2 * shown, 2 * clicked) == everything:
-            table.note(f"{arm!r} is read as an arm, though its counts are the sum of the others'")
+    Those clicks move to the arm's rows that have the most unclicked impressions.
+    """
+    shown, clicks = pl.col("impressions"), pl.col("clicks")
+    for arm in by_arm(totals).filter((clicks > shown) | (shown > MAX_TOTAL)).iter_rows(named=True):
+        if arm["impressions"] > MAX_TOTAL:
+            raise table.error(f"arm {arm['arm']!r} has more than the limit of {MAX_TOTAL:,} impressions")
+        problem = "arm {arm!r} has more clicks ({clicks:,.0f}) than impressions ({impressions:,.0f})".format_map(arm)
+        if arm["impressions"] >= _STRAY_IMPRESSIONS:
+            raise table.error(f"{problem}; check --impressions and --reward")
+        table.note(f"{problem}, and counts one for each")
+    if (totals["clicks"] > totals["impressions"]).any():
+        room, surplus = (shown - clicks).clip(0), (clicks - shown).clip(0).sum()
+        taken = (surplus - (room.cum_sum() - room)).clip(0, room)
+        keys = [name for name in (CAMPAIGN, "arm") if name in totals]
+        totals = totals.with_columns((clicks.clip(0, shown) + taken).over(keys, order_by=-room))
+    return totals.cast({"impressions": pl.Int64, "clicks": pl.Int64})

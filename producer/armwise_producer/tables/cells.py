@@ -1,10 +1,10 @@
-"""Reads cells as clicks, probabilities, counts and names. A value that could mean two things is refused."""
+"""Reads cells as clicks, probabilities, counts, amounts and names. A value that could mean two things is refused."""
 
 from collections.abc import Sequence
 
 import polars as pl
 
-from armwise.arrays import Bools, Floats, Ints
+from armwise.arrays import Bools, Floats
 from armwise.schema.limits import MAX_NAME_LENGTH, MAX_TOTAL
 from armwise_producer.tables.table import Batch
 
@@ -14,7 +14,11 @@ _NO = ["false", "f", "no", "n", "falsch", "faux", "falso", "onwaar"]
 _MISSING = ["", "na", "n/a", "nan", "#n/a", "<na>", "nat", "null", "none", "\\n"]
 ROUNDED_ID = r"^(\d[.,]\d+[eE]\+\d+|\d{17,}\.0)$"  # as a spreadsheet or pandas writes a long one
 WAS_ROUNDED = "is an id that was rounded as a number; export the table again with its ids as text"
-_GROUPED = r"^[1-9]\d{{0,2}}(?:[{marks}]\d{{3}})+$"
+BLANK = r"^[-\u2013\u2014]{0,3}$"  # ad platforms write `--` where there is nothing to show
+
+_CURRENCY = r"^(?:[A-Z]{3}|[A-Z]{0,2}\p{Sc})\s*|\s*(?:[A-Z]{3}|\p{Sc})$"
+_GROUPED = r"^[1-9]\d{{0,2}}(?:[{mark}\s'\u2019]\d{{2,3}})*[{mark}\s'\u2019]\d{{3}}(?:[{point}]\d+)?$"
+_SURE_DECIMALS = r"[{point}](?:\d{{1,2}}|\d{{4,}})$|(?:^0|\d{{4}})[{point}]"
 
 
 def text(cells: pl.Series) -> pl.Series:
@@ -87,27 +91,57 @@ def propensities(batch: Batch, column: int) -> Floats:
     return numbers.to_numpy()
 
 
-def counts(batch: Batch, column: int) -> Ints:
-    """Whole numbers. Thousands may be marked by spaces, or by whichever of `,` and `.` the file has no decimals in."""
-    written = text(batch[column])
-    mark = "." if batch.table.sheet.separator == ";" else ","
-    grouped = written.str.contains(_GROUPED.format(marks=rf"{mark}\s'\u2019"))
-    doubtful = written.str.contains(_GROUPED.format(marks=".,")) & ~grouped
-    batch.refuse(doubtful, column, "could be thousands or decimals; write counts as plain digits")
-    if grouped.any():
-        batch.table.note(
-            f"{batch.table.label(column)} is read with thousands marked, as in {written.filter(grouped)[0]!r}"
-        )
-    numbers = as_numbers(written.str.replace_all(r"\D", "").zip_with(grouped, written))
-    whole = (numbers == numbers.round()) & numbers.is_between(0, MAX_TOTAL)
-    batch.refuse(~whole.fill_null(False), column, f"is not a count; write a whole number from 0 to {MAX_TOTAL:,}")
-    return numbers.cast(pl.Int64).to_numpy()
+def quantities(batch: Batch, column: int, *, whole: bool = False) -> pl.Series:
+    """Numbers that may have their thousands marked; null for anything else.
+
+    The decimal mark is the one that some cell proves, as `2,5` does. Failing that it is a comma in a file with
+    semicolons, and a point in any other.
+    """
+    cells = batch[column]
+    if cells.dtype != pl.String:
+        return as_numbers(cells)
+    usual = "," if batch.table.sheet.separator == ";" else "."
+    plain = cells.cast(pl.Float64 if usual == "." and not whole else pl.Int64, strict=False)
+    if plain.null_count() == cells.null_count():
+        return as_numbers(plain)
+    written = text(cells) if whole else text(cells).str.replace(_CURRENCY, "")
+    proven = [point for point in ".," if not whole and written.str.contains(_SURE_DECIMALS.format(point=point)).any()]
+    point = proven[0] if len(proven) == 1 else usual
+    mark = "," if point == "." else "."
+    if whole:
+        doubtful = written.str.contains(rf"^[1-9]\d{{0,2}}(?:[{point}]\d{{3}})+$")
+        batch.refuse(doubtful, column, "could be thousands or decimals; write counts as plain digits")
+    if (grouped := written.str.contains(_GROUPED.format(mark=mark, point=point))).any():
+        batch.table.note(f"{batch.table.label(column)} is read with thousands marked and {point!r} for decimals")
+        written = written.str.replace_all(rf"[^\d{point}]", "").zip_with(grouped, written)
+    return as_numbers(written)
 
 
-def check_name(name: str) -> str | None:
-    """What is wrong with an arm's name, if anything."""
+def blank(cells: pl.Series) -> pl.Series:
+    return text(cells).str.contains(BLANK)
+
+
+def counts(batch: Batch, column: int) -> pl.Series:
+    """Whole numbers; null where a cell is blank."""
+    numbers = quantities(batch, column, whole=True)
+    wrong = batch.filter(~((numbers == numbers.round()) & numbers.is_between(0, MAX_TOTAL)).fill_null(False))
+    wrong.refuse(~blank(wrong[column]), column, f"is not a count; write a whole number from 0 to {MAX_TOTAL:,}")
+    return numbers.cast(pl.Int64)
+
+
+def amounts(batch: Batch, column: int) -> pl.Series:
+    """Sums of money, or conversions, which ad platforms split into fractions; null where a cell is blank or missing."""
+    numbers = quantities(batch, column)
+    wrong = batch.filter(~numbers.is_between(0, MAX_TOTAL).fill_null(False) & batch[column].is_not_null())
+    problem = f"is not an amount; write a number from 0 to {MAX_TOTAL:,}, like 59.90"
+    wrong.refuse(~(blank(wrong[column]) | missing(wrong[column])), column, problem)
+    return numbers
+
+
+def check_name(name: str, kind: str = "arm") -> str | None:
+    """What is wrong with the name of an arm or a campaign, if anything."""
     if not name:
-        return "names no arm; fill it in or remove the row"
+        return f"names no {kind}; fill it in or remove the row"
     if len(name) > MAX_NAME_LENGTH:
-        return f"is longer than the {MAX_NAME_LENGTH} characters that an arm's name may have"
+        return f"is longer than the {MAX_NAME_LENGTH} characters that a name may have"
     return None

@@ -11,20 +11,26 @@ ROW = "row"
 
 
 class Row(NamedTuple):
-    number: int  # as an editor or a spreadsheet shows it
+    number: int  # as an editor or a spreadsheet shows it; 0 for column names that are in no row, as in Parquet
     cells: list[str]  # trimmed
 
 
 class Sheet(Protocol):
     name: str  # how a message names it
     head: list[Row]  # the first rows that are not empty
-    separator: str  # empty unless the file is text
+    separator: str  # empty unless the file is CSV or TSV
 
     def frames(self, first: int, width: int, columns: Sequence[int]) -> Iterator[pl.DataFrame]:
         """The rows from number `first` on that are not empty, each of which must be `width` cells wide.
 
         A frame holds the rows' numbers as `ROW`, and each of `columns` under its place, as in "0".
         """
+
+
+def text_frame(rows: Sequence[Row], columns: Sequence[int]) -> pl.DataFrame:
+    """Rows as one of the frames that a sheet gives."""
+    texts = [pl.Series(str(place), [row.cells[place] for row in rows], pl.String) for place in columns]
+    return pl.DataFrame([pl.Series(ROW, [row.number for row in rows], pl.UInt32), *texts])
 
 
 def filled_width(cells: Sequence[str]) -> int:

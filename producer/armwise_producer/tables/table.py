@@ -10,18 +10,23 @@ from pathlib import Path
 import polars as pl
 
 from armwise.errors import ArmwiseError
+from armwise_producer.tables.delimited import DelimitedSheet
+from armwise_producer.tables.json_lines import JsonLinesSheet
 from armwise_producer.tables.parquet import ParquetSheet
-from armwise_producer.tables.sheet import ROW, Row, Sheet, filled_width
-from armwise_producer.tables.text import TextSheet
+from armwise_producer.tables.sheet import ROW, Row, Sheet, filled_width, text_frame
+from armwise_producer.tables.text import MAX_LINE, TextFile
 from armwise_producer.tables.workbook import workbook_sheets
 
 TOTAL = (
-    r"(?i)^\s*((grand |sub)?total[ae]?s?( général| general)?|sum(me|a)?|gesamt(ergebnis)?|итого|合計|合计)\s*(:.*)?$"
+    r"(?i)^\s*((grand |sub)?total[ae]?s?( général| general)?|sum(me|a)?|gesamt(ergebnis)?|итого|合計|合计)"
+    r"\s*(:.*|\s[-\u2013]\s.*)?$"
 )
 
 # Given a sheet's first rows, the place of the header among them: -1 where there is none above the data, and None
 # where the sheet does not hold the table that is wanted.
 HeaderFinder = Callable[[Sequence[Row]], int | None]
+
+_VALUE = re.compile(r"(?i).*\d|(true|false|yes|no)$")
 
 
 class Table:
@@ -74,6 +79,10 @@ class Table:
                 return places[0]
         return None
 
+    def sample_batch(self, column: int) -> "Batch":
+        """A column's first rows, to see what it holds."""
+        return Batch(self, text_frame(self.sample, [column]), last=False)
+
     def batches(self, columns: Iterable[int], *, keep_total: bool = False) -> Iterator["Batch"]:
         """The rows of data. A last row that alone is labelled as a total is left out, unless `keep_total`."""
         frames = self.sheet.frames(self.sample[0].number, len(self.names), sorted({0, *columns}))
@@ -120,6 +129,9 @@ class Batch:
     def filter(self, kept: pl.Series) -> "Batch":
         return replace(self, frame=self.frame.filter(kept))
 
+    def first(self, rows: int = 1) -> "Batch":
+        return replace(self, frame=self.frame.head(rows))
+
     def without_total(self) -> "Batch":
         self.table.note(f"row {self.row(-1)} holds totals, and is left out")
         return replace(self, frame=self.frame[:-1])
@@ -139,17 +151,15 @@ class Batch:
 
 def open_table(path: Path, find_header: HeaderFinder, notes: list[str]) -> Table:
     """The table in the file, or on the one sheet of a workbook that fits. What it assumes is added to `notes`."""
-    sheets = [sheet for sheet in _sheets(path) if sheet.head]
+    sheets = [sheet for sheet in _sheets(path, notes) if sheet.head]
     if not sheets:
         raise ArmwiseError(f"{path}: the file is empty")
     fitting = [(sheet, header) for sheet in sheets if (header := find_header(sheet.head)) is not None]
     if len(fitting) > 1:
         names = ", ".join(sheet.name.removeprefix(f"{path}, ") for sheet, _ in fitting[:5])
         raise ArmwiseError(f"{path}: {names} could each be the table; hide or delete all but one")
-    sheet, header = fitting[0] if fitting else (sheets[0], _widest(sheets[0].head))
-    if isinstance(sheet, ParquetSheet):
-        header = 0
-    table = Table(sheet, header, notes)
+    sheet, header = fitting[0] if fitting else (sheets[0], _likeliest_header(sheets[0].head))
+    table = Table(sheet, header if sheet.head[0].number else 0, notes)
     if len(sheets) > 1:
         table.note("the workbook's other sheets do not hold such a table, and are left out")
     return table
@@ -160,7 +170,7 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_\-\u0300-\u036f\u200b\ufeff]", "", unicodedata.normalize("NFKD", name.casefold()))
 
 
-def _sheets(path: Path) -> Sequence[Sheet]:
+def _sheets(path: Path, notes: list[str]) -> Sequence[Sheet]:
     if not stat.S_ISREG(path.stat().st_mode):
         raise ArmwiseError(f"{path}: this is a folder or a pipe; give the name of a file")
     with path.open("rb") as file:
@@ -169,15 +179,30 @@ def _sheets(path: Path) -> Sequence[Sheet]:
         return [ParquetSheet(path)]
     if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         return workbook_sheets(path)
-    return [TextSheet(path, gzipped=magic.startswith(b"\x1f\x8b"))]
+    text = TextFile(path, gzipped=magic.startswith(b"\x1f\x8b"))
+    if text.encoding == "Windows-1252":
+        notes.append(f"{path}: the text is read as Windows-1252; if a name looks wrong, save the file as UTF-8")
+    with text.open() as lines:
+        start = text.block(lines, MAX_LINE)
+    if re.match(r"(?i)\s*<(\?xml|!doctype|html|table)", start):
+        raise ArmwiseError(f"{path}: this is HTML or XML; export the table as CSV, JSON Lines, Parquet or xlsx")
+    return [JsonLinesSheet(text) if re.match(r'[\s\[]*\{\s*"', start) else DelimitedSheet(text, start, notes)]
 
 
-def _widest(head: Sequence[Row]) -> int:
-    return max(range(len(head)), key=lambda place: filled_width(head[place].cells))
+def is_data(head: Sequence[Row], place: int) -> bool:
+    """Whether a row is no header: it has values rather than words in just the columns where the next row does."""
+    if place + 1 == len(head):
+        return False
+    pairs = [pair for pair in zip(head[place].cells, head[place + 1].cells, strict=False) if all(pair)]
+    above, below = ([bool(_VALUE.match(pair[side])) for pair in pairs] for side in (0, 1))
+    return any(above) and above == below
+
+
+def _likeliest_header(head: Sequence[Row]) -> int:
+    widest = max(range(len(head)), key=lambda place: filled_width(head[place].cells))
+    return -1 if is_data(head, 0) else widest
 
 
 def _ends_in_total(frame: pl.DataFrame) -> bool:
-    return frame.height > 1 and any(
-        column.dtype == pl.String and re.match(TOTAL, column[-1] or "") and (column == column[-1]).sum() == 1
-        for column in frame
-    )
+    labelled = (cells for cells in frame if cells.dtype == pl.String and re.match(TOTAL, cells[-1] or ""))
+    return frame.height > 1 and any(" - " not in cells[-1] and (cells == cells[-1]).sum() == 1 for cells in labelled)

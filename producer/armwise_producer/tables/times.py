@@ -1,130 +1,130 @@
 """Reads timestamps in their usual spellings as epoch milliseconds."""
 
+import re
+from datetime import UTC, datetime
 from functools import cached_property
+from itertools import product
 
+import dateutil.parser
 import polars as pl
 
 from armwise.arrays import Ints
 from armwise.schema.events import now_ms
 from armwise.schema.limits import EARLIEST_TS
 from armwise_producer.tables.cells import as_numbers, missing, text
-from armwise_producer.tables.table import Batch, Table
+from armwise_producer.tables.table import Batch, Table, fold
 
 NO_TIME = -1
+MONTH_FIRST_COLUMNS = ["timeperiod", "gregoriandate", "startdate(inutc)"]  # of Microsoft Advertising and LinkedIn
 
 _DAY = 86_400_000
 _SPREADSHEET_EPOCH = 25_569  # 1970, in a spreadsheet's days
 _COUNTED = "an epoch time"
-_DIGITS = ["YYYYMMDD", "YYMMDDHH", "YYYYMMDDHH", "YYMMDDHHMM", "YYYYMMDDHHMM", "YYMMDDHHMMSS", "YYYYMMDDHHMMSS"]
+_DIGITS = ["YYYYMMDD", *map("".join, product(["YYYYMMDD", "YYMMDD"], ["HH", "HHMM", "HHMMSS", "HHMMSSmmm"]))]
 _DAY_OR_MONTH = r"^(\d{1,2})[/-](\d{1,2})[/-](\d{4}|\d\d)\b"
 _ROUNDED = r"^\d[.,]\d{1,5}E\+\d+$"
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_RESPELLINGS = [  # towards "2024-01-31 10:00:00+0000", in lower case
-    (r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +", ""),
-    (r"^(\d{4})(\d\d)(\d\d)[t _](\d\d):?(\d\d):?(\d\d)", "$1-$2-$3 $4:$5:$6"),
-    (r"([+-]\d{4}) [a-z]+$", "$1"),
-    (r"^(\d{4})[/.](\d\d?)[/.](\d\d?)", "$1-$2-$3"),
-    (r"^(\d\d?)\.(\d\d?)\.(\d{4}|\d\d)\b", "$3-$2-$1"),
-    (r"^(\d\d?)[ /-]([a-z]{3})[a-z]*\.?[ /-](\d{4}|\d\d)\b", "$3-$2-$1"),
-    (r"^([a-z]{3})[a-z]*\.? (\d\d?),? (\d{4})", "$3-$1-$2"),
-    (r"^(\d\d)-", "20$1-"),
-    (r"(\d)(?:t|,? +|:)(\d\d?:\d\d:)", "$1 $2"),
-    (r"^([^ :]+?)(?:t|,? +)(\d\d?:\d\d)( *[a-z+-].*)?$", "$1 $2:00$3"),
-    (r"^([^ :]+)$", "$1 00:00:00"),
-    (r"(:\d\d),(\d)", "$1.$2"),
-    (r"\s*(z|utc|gmt)$", "+0000"),
-    (r"(utc|gmt)([+-]\d\d:?\d\d)$", "$2"),
-    (r"\s+([+-]\d\d:?\d\d)$", "$1"),
-    (r"(\d)\s*([ap]m)", "$1 $2"),
-]
-_FORMATS = ["%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"]
-_COMMON_FORMATS = ["%Y-%m-%d %H:%M:%S%.f UTC", "%d.%m.%Y %H:%M:%S", "%Y/%m/%d %H:%M:%S"]  # spared the slow respelling
-_CLOCK_FORMATS = ["%Y-%m-%d %I:%M:%S%.f %p", "%Y-%m-%d %I:%M:%S%.f %p%#z"]
+_CLOCK = r"^(?<date>.+?)[T _:,]+(?<hour>\d\d?):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:[.,]\d+)?))?(?<zone>.*)$"
+_NAMED_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-])|(?<=[+-]\d{4}) [A-Z]+$")  # dateutil reads GMT+1 as an hour behind
 
 
 class TimeColumn:
     def __init__(self, table: Table, column: int, day_first: bool | None) -> None:
         self._table = table
-        self._column = column
+        self.column = column
         self._stated_day_first = day_first
 
     def read(self, batch: Batch, *, optional: bool = False) -> Ints:
         """The batch's times. If they are `optional`, an empty cell is `NO_TIME`."""
-        cells = batch[self._column]
-        if isinstance(cells.dtype, pl.Datetime | pl.Date):
-            times = cells.dt.epoch("ms")
-        else:
-            if cells.dtype == pl.String:
-                problem = "is a time that a spreadsheet rounded; format the column as a whole number and save it again"
-                batch.refuse(cells.str.contains(_ROUNDED), self._column, problem)
-            times = self._from_numbers(cells)
-            if times.null_count() > cells.null_count() and not cells.dtype.is_numeric():
-                times = times.fill_null(self._from_text(text(cells), times.is_null()))
-        wrong = ~_plausible(times)
-        batch.refuse(
-            wrong & ~missing(cells) if optional else wrong,
-            self._column,
+        cells = batch[self.column]
+        if cells.dtype == pl.String:
+            problem = "is a time that a spreadsheet rounded; format the column as a whole number and save it again"
+            batch.refuse(cells.str.contains(_ROUNDED), self.column, problem)
+        times = self.times(cells)
+        wrong = batch.filter(~_plausible(times))
+        wrong.refuse(
+            ~(missing(wrong[self.column]) & optional),
+            self.column,
             "is not a time from 2000 to now; write it like 2024-01-31T10:00:00Z, or in epoch seconds or milliseconds",
         )
         return times.fill_null(NO_TIME).to_numpy()
 
+    def holds_times(self) -> bool:
+        """Whether any of the first rows has a time, and not just a weekday or the number of a round."""
+        return _plausible(self.times(self._table.sample_batch(self.column)[self.column])).any()
+
+    def times(self, cells: pl.Series) -> pl.Series:
+        """Null, or implausible, where a cell holds no time."""
+        if isinstance(cells.dtype, pl.Datetime | pl.Date):
+            return cells.dt.epoch("ms")
+        numbers = (cells if cells.dtype.is_numeric() else cells.cast(pl.String)).cast(pl.Float64, strict=False)
+        if numbers.null_count() == cells.null_count() < len(cells):
+            return self._from_numbers(cells)
+        times = self._from_usual_text(written := text(cells))
+        if (left := ~_plausible(times) & (written != "")).any():
+            places, written = left.arg_true(), written.filter(left)
+            numeric = as_numbers(written).is_not_null()
+            for some, read in ((numeric, self._from_numbers), (~numeric, self._from_any_text)):
+                if some.any():
+                    times.scatter(places.filter(some), read(written.filter(some)))
+        return times
+
     def _from_numbers(self, cells: pl.Series) -> pl.Series:
-        numbers = as_numbers(cells)
-        if numbers.null_count() == len(numbers):
-            return numbers.cast(pl.Int64)
         if self._number_form != _COUNTED:
             self._note(f"is read as {self._number_form}, in UTC")
-        elif _plausible(_from_days(numbers)).any():
+        elif _plausible(_from_days(as_numbers(cells[:100]))).any():
             self._note("is read as a spreadsheet's day numbers, in UTC")
-        return _number_times(numbers, self._number_form)
+        return _number_times(cells, self._number_form)
 
-    def _from_text(self, written: pl.Series, wanted: pl.Series) -> pl.Series:
-        wanted = wanted & (written != "")
-        first, formats = written.filter(wanted)[:1], _FORMATS + _COMMON_FORMATS
+    def _from_usual_text(self, written: pl.Series) -> pl.Series:
+        """The quick way: Polars reads the cells that are in the same common format as the first."""
+        first, dates = written.filter(written != "")[:1], ["%Y-%m-%dT", "%Y-%m-%d ", "%d.%m.%Y ", "%Y/%m/%d "]
         if first.str.contains(_DAY_OR_MONTH).any():
-            day = "%d/%m" if self._day_first else "%m/%d"
-            formats = [f"{day}/%Y {clock}" for clock in ("%H:%M:%S", "%H:%M", "%I:%M:%S %p")]
-        times = self._parsed(written, wanted, [form for form in formats if not _parse(first, form).has_nulls()])
-        left = wanted & ~_plausible(times)
-        if not left.any():
-            return times
-        distinct = written.filter(left).unique()
-        respelt = distinct.str.to_lowercase()
-        if respelt.str.contains(_DAY_OR_MONTH).any():
-            respelt = respelt.str.replace(_DAY_OR_MONTH, "$3-$2-$1" if self._day_first else "$3-$1-$2")
-        for pattern, spelling in _RESPELLINGS:
-            respelt = respelt.str.replace(pattern, spelling)
-        respelt = respelt.str.replace_many(_MONTHS, [f"{month:02}" for month in range(1, 13)])
-        parsed = self._parsed(respelt, respelt.is_not_null(), _FORMATS + _CLOCK_FORMATS)
-        return written.replace_strict(distinct, parsed, default=None).zip_with(left, times)
-
-    def _parsed(self, written: pl.Series, wanted: pl.Series, formats: list[str]) -> pl.Series:
-        """Try the formats until every wanted cell is read, starting with one that fits the first of them."""
-        first = written.filter(wanted)[:1]
-        times = pl.Series(dtype=pl.Int64).extend_constant(None, len(written))
-        for form in sorted(formats, key=lambda form: _parse(first, form).null_count()):
-            if not (wanted & times.is_null()).any():
-                break
-            before, times = times.null_count(), times.fill_null(_parse(written, form))
-            if times.null_count() < before and not form.endswith(("z", "UTC")):
+            dates = ["%d/%m/%Y " if self._day_first else "%m/%d/%Y "]
+        forms = map("".join, product(dates, ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p"], ["%#z", " UTC", ""]))
+        if form := next((form for form in forms if _parse(first, form).count()), None):
+            if not form.endswith(("z", "UTC")):
                 self._note("has times without a zone, which are read as UTC")
-        return times
+            return _parse(written, form)
+        return pl.repeat(None, len(written), dtype=pl.Int64, eager=True)
+
+    def _from_any_text(self, written: pl.Series) -> pl.Series:
+        """dateutil reads any spelling, but slowly. So it reads each hour once, and minutes and seconds are added."""
+        if written.str.contains(_DAY_OR_MONTH).any():
+            written = written.str.replace(_DAY_OR_MONTH, "$3-$2-$1" if self._day_first else "$3-$1-$2")
+        clock = written.str.extract_groups(_CLOCK).struct.unnest()
+        hours = (clock["date"] + " " + clock["hour"] + ":00" + clock["zone"]).fill_null(written)
+        seconds = 60 * as_numbers(clock["minute"]).fill_null(0) + as_numbers(clock["second"]).fill_null(0)
+        starts = {hour: self._parsed(hour) for hour in hours.unique()}
+        return hours.replace_strict(starts, return_dtype=pl.Int64) + (seconds * 1000 + 1e-6).cast(pl.Int64)
+
+    def _parsed(self, written: str) -> int | None:
+        try:
+            time = dateutil.parser.parse(
+                _NAMED_OFFSET.sub("", written[:100]),
+                default=datetime(1970, 1, 1),  # too early, so that a date without a year is refused
+                dayfirst=bool(re.match(r"\d\d?\.", written)),
+                yearfirst=bool(re.match(r"\d+-\d+-", written)),
+                tzinfos=_zone,
+            )
+            if time.tzinfo is None and ":" in written:
+                self._note("has times without a zone, which are read as UTC")
+            return round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000)
+        except (ValueError, ArithmeticError):
+            return None
 
     @cached_property
     def _number_form(self) -> str:
         """Whether numbers count from an epoch or spell a date: the form that fits the most rows from the top."""
         forms, doubt = [_COUNTED, *_DIGITS], None
-        for batch in self._table.batches([self._column]):
-            numbers = as_numbers(batch[self._column])
-            if not len(distinct := numbers.drop_nulls().unique(maintain_order=True)):
-                continue
-            fitting = {form: int(_plausible(_number_times(distinct, form)).cum_min().sum()) for form in forms}
-            most = max(fitting.values())
-            forms = [form for form in forms if fitting[form] == most]
-            if len(forms) == 1 or most < len(distinct):  # a row that fits none is refused when it is read
-                return forms[0]
+        for batch in self._table.batches([self.column]):
+            batch = batch.filter(as_numbers(batch[self.column]).is_not_null())
+            for cells in (batch[self.column][:100], batch[self.column]):  # the first rows nearly always settle it
+                fitting = {form: int(_plausible(_number_times(cells, form)).cum_min().sum()) for form in forms}
+                forms = [form for form in forms if fitting[form] == max(fitting.values())]
+                if len(forms) == 1 or fitting[forms[0]] < len(cells):  # a row that fits none is refused when it is read
+                    return forms[0]
             problem = f"could be {' or '.join(forms)}; write it like 2024-01-31T10:00:00Z, or in epoch milliseconds"
-            doubt = doubt or batch.error(numbers.is_not_null().arg_true()[0], self._column, problem)
+            doubt = doubt or (batch.error(0, self.column, problem) if len(batch) else None)
         if doubt:
             raise doubt
         return _COUNTED
@@ -135,8 +135,8 @@ class TimeColumn:
         if self._stated_day_first is not None:
             return self._stated_day_first
         doubt = None
-        for batch in self._table.batches([self._column]):
-            written = text(batch[self._column])
+        for batch in self._table.batches([self.column]):
+            written = text(batch[self.column])
             first, second = (written.str.extract(_DAY_OR_MONTH, group).cast(pl.Int64) for group in (1, 2))
             if (telling := (first > 12) | (second > 12)).any():
                 index = telling.arg_true()[0]
@@ -146,13 +146,22 @@ class TimeColumn:
                 return bool(first[index] > 12)
             if not doubt and (differing := first != second).any():
                 problem = "could have the day or the month first; say which with --day-first or --month-first"
-                doubt = batch.error(differing.arg_true()[0], self._column, problem)
-        if doubt:
+                doubt = batch.error(differing.arg_true()[0], self.column, problem)
+        if fold(self._table.names[self.column]) in MONTH_FIRST_COLUMNS:
+            self._note("is read with the month first, as its platform writes it")
+        elif doubt:
             raise doubt
-        return True
+        return False
 
     def _note(self, assumption: str) -> None:
-        self._table.note(f"{self._table.label(self._column)} {assumption}")
+        self._table.note(f"{self._table.label(self.column)} {assumption}")
+
+
+def _zone(name: str | None, offset: int | None) -> int | None:
+    """Refuses a zone that is given only by a name such as CST, which stands for several."""
+    if name and offset is None:
+        raise ValueError(name)
+    return offset
 
 
 def _parse(cells: pl.Series, form: str) -> pl.Series:
@@ -168,11 +177,11 @@ def _from_days(numbers: pl.Series) -> pl.Series:
     return (numbers - _SPREADSHEET_EPOCH) * _DAY
 
 
-def _number_times(numbers: pl.Series, form: str) -> pl.Series:
+def _number_times(cells: pl.Series, form: str) -> pl.Series:
     if form == _COUNTED:
+        numbers = as_numbers(cells)
         readings = [numbers * 1e3, numbers, numbers / 1e3, numbers / 1e6, _from_days(numbers)]
         times = pl.coalesce(pl.when(_plausible(ms)).then(ms) for ms in readings)
         return pl.select(times.round().cast(pl.Int64)).to_series()
-    digits = text(numbers).str.extract(rf"^(\d{{{len(form)}}})$")
-    full = (digits if form.startswith("YYYY") else "20" + digits).str.pad_end(14, "0")
-    return _parse(full, "%Y%m%d%H%M%S")
+    digits = text(cells).str.extract(rf"^(\d{{{len(form)}}})(?:[.,]0+)?$")
+    return _parse((digits if form.startswith("YYYY") else "20" + digits).str.pad_end(17, "0"), "%Y%m%d%H%M%S%3f")

@@ -1,0 +1,70 @@
+"""Further columns of a log or a table of totals: campaign, features, position, bid, conversions, revenue."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import polars as pl
+
+from armwise.errors import ArmwiseError
+from armwise_producer.logs.layout import CONTEXT, LogTable
+from armwise_producer.logs.names import coded
+from armwise_producer.tables import cells
+from armwise_producer.tables.table import Batch
+
+CAMPAIGN = "campaign"
+
+
+class Details:
+    """Reads each under its role, and a feature as `context.NAME`. Text is given as codes into `values`."""
+
+    def __init__(self, log: LogTable, roles: Iterable[str], features: Iterable[str]) -> None:
+        self._log = log
+        self.columns = {role: column for role in roles if (column := self._usable(role)) is not None}
+        self.columns |= {CONTEXT + name: column for name, column in log.feature_columns(features).items()}
+        self.values: dict[str, dict[str, int]] = {key: {} for key in self.columns if key not in _NUMBERS}
+
+    def read(self, batch: Batch) -> dict[str, pl.Series]:
+        """Empty conversions or revenue are none, except in an export, where they are not known yet and stay null."""
+        found = {key: coded(batch, self.columns[key], partial(self._code, key)) for key in self.values}
+        for key in [key for key in self.columns if key in _NUMBERS]:
+            numbers = _NUMBERS[key](batch, self.columns[key])
+            found[key] = numbers if key == "bid" or self._log.exported else numbers.fill_null(0)
+        return found
+
+    def _usable(self, role: str) -> int | None:
+        """A column that merely has the usual name may mean something else, as `position` does if it holds `top`."""
+        column, table = self._log.column(role), self._log.table
+        if column is not None and role in _NUMBERS and role not in self._log.layout.columns:
+            sample = table.sample_batch(column)
+            try:
+                _NUMBERS[role](sample if role == "position" else sample.filter(sample[column] != "").first(), column)
+            except ArmwiseError:
+                table.note(f"{table.label(column)} is not read as the {role}; to see why, name it with --{role}")
+                return None
+        return column
+
+    def _code(self, key: str, written: str) -> int:
+        value = self._log.name(written)
+        if key != CAMPAIGN and not self._log.exported:
+            value = re.sub(r"^(\d+)\.0$", r"\1", "" if re.match(cells.BLANK, value) else value)
+        elif key == CAMPAIGN and (problem := cells.check_name(value, CAMPAIGN)):
+            raise ValueError(problem)
+        return self.values[key].setdefault(value, len(self.values[key]))
+
+
+def _positions(batch: Batch, column: int) -> pl.Series:
+    """0 where there is none."""
+    numbers = cells.as_numbers(batch[column])
+    whole = (numbers == numbers.round()) & numbers.is_between(1, 1e9)
+    wrong = batch.filter(~whole.fill_null(False) & batch[column].is_not_null())
+    wrong.refuse(~cells.missing(wrong[column]), column, "is not a position; write a whole number, counting from 1")
+    return numbers.fill_null(0).cast(pl.Int64)
+
+
+_NUMBERS: dict[str, Callable[[Batch, int], pl.Series]] = {
+    "position": _positions,
+    "bid": cells.amounts,
+    "conversions": cells.amounts,
+    "revenue": cells.amounts,
+}

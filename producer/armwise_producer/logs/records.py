@@ -1,0 +1,68 @@
+"""Turns one campaign's totals into the records that import them."""
+
+import msgspec
+import polars as pl
+import xxhash
+
+from armwise.errors import ArmwiseError
+from armwise.schema.context import clip_position
+from armwise.schema.events import ImportedRow, Totals, encode
+from armwise.schema.limits import MAX_ARMS, MAX_LINE_BYTES
+from armwise_producer.logs.layout import CONTEXT
+from armwise_producer.logs.totals import MEASURES, by_arm
+
+MAX_ROWS = 5_000_000
+
+_RECORD_BYTES = MAX_LINE_BYTES - 10_000  # of rows, which leaves room for the record's other fields
+
+
+def totals_id(totals: pl.DataFrame) -> str:
+    """A hash of each arm's impressions and clicks. Campaigns remember these, so it must never be computed otherwise."""
+    arms = {arm: (int(shown), int(clicks)) for arm, shown, clicks in by_arm(totals)["arm", *MEASURES[:2]].rows()}
+    return xxhash.xxh3_128_hexdigest(msgspec.json.encode(arms, order="sorted"))
+
+
+def import_records(campaign: str, import_id: str, totals: pl.DataFrame) -> list[Totals]:
+    """As many records as the limit on a line calls for. Only the last has the import's own id: it marks it as whole."""
+    if totals["arm"].n_unique() > MAX_ARMS or totals.height > MAX_ROWS:
+        raise ArmwiseError(
+            f"campaign {campaign!r} would get over {MAX_ARMS:,} arms, or over {MAX_ROWS:,} combinations of arm, hour "
+            "and context; check --arm and --features, or import a month at a time"
+        )
+    try:
+        parts: list[list[ImportedRow]] = [[]]
+        size = 0
+        for row in _rows(totals):
+            row_size = len(encode(row)) + 1
+            if (size := size + row_size) > _RECORD_BYTES:
+                parts.append([])
+                size = row_size
+            parts[-1].append(row)
+        ids = [*(f"{import_id}/{part}" for part in range(1, len(parts))), import_id]
+        records = (Totals(campaign, id, rows=rows) for id, rows in zip(ids, parts, strict=True))
+        return [msgspec.json.decode(encode(record), type=Totals) for record in records]  # checked as a consumer will
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise ArmwiseError(f"campaign {campaign[:60]!r} cannot take this import: {error}") from None
+
+
+def _rows(totals: pl.DataFrame) -> list[ImportedRow]:
+    """Oldest first, in an order that does not depend on the file's, so that a second try is split in the same places."""
+    features = {name.removeprefix(CONTEXT): name for name in totals.columns if name.startswith(CONTEXT)}
+    absent = {"time": None, "position": 1, "conversions": 0.0, "revenue": 0.0}
+    totals = totals.with_columns(pl.lit(value).alias(name) for name, value in absent.items() if name not in totals)
+    totals = totals.sort("time", "arm", "position", *features.values())
+    whole = pl.col("conversions").cum_sum().round()  # so that an arm's fractions add up, and are not each rounded away
+    totals = totals.with_columns(whole.diff().fill_null(whole).over("arm").cast(pl.Int64), pl.col("revenue").round(6))
+    return [
+        ImportedRow(
+            row["arm"],
+            row["impressions"],
+            row["clicks"],
+            row["time"],
+            {name: row[column] for name, column in features.items() if row[column]},
+            clip_position(row["position"]),
+            row["conversions"],
+            row["revenue"],
+        )
+        for row in totals.filter(pl.any_horizontal(pl.col(MEASURES) > 0)).iter_rows(named=True)
+    ]
