@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from armwise.learning.beliefs import learn
 from armwise.learning.delay import EDGES, bin_of
 from armwise.policies.allocation import probabilities
-from armwise.policies.quadrature import chance_of_best
+from armwise.policies.normal import chance_of_best
 from armwise.schema.campaign import GOALS, POLICIES
 from tests.learning.traffic import (
     DAY,
@@ -253,7 +253,7 @@ def test_lucky_arms_in_a_crowd_of_barely_tried_ones_do_not_hide_a_clear_leader()
     random = np.random.default_rng(9)
     crowd = {f"ad {i}": (NOW, 200, clicks) for i, clicks in enumerate(random.binomial(200, 0.02, 70))}
     beliefs = believed({}, imported={"leader": (NOW, 100_000, 4500)} | crowd)
-    assert chance_of_best(beliefs.alpha, beliefs.beta, beliefs.evidence.bounds)[0] > 0.5
+    assert chance_of_best(*beliefs.goal, beliefs.evidence.bounds)[0] > 0.5
 
 
 def test_ten_thousand_arms():

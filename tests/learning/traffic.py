@@ -90,9 +90,3 @@ def evidence(*campaigns):
 
 def means(beliefs):
     return beliefs.alpha / (beliefs.alpha + beliefs.beta)
-
-
-def shares(scores):
-    """The part of many draws from one campaign's scores that each arm wins."""
-    draws = np.random.default_rng(0).normal(scores.mean, np.sqrt(scores.variance), (4000, len(scores.mean)))
-    return np.bincount(draws.argmax(axis=1), minlength=len(scores.mean)) / len(draws)

@@ -17,6 +17,7 @@ from armwise.learning.funnel import Clicks, Conversions, Rows
 from armwise.learning.goal import Goal
 from armwise.learning.orders import Orders
 from armwise.learning.prior import Pool
+from armwise.learning.rates import Appeal
 from armwise.storage.cells import Source
 
 
@@ -120,14 +121,10 @@ class Beliefs:
         """For each campaign, the score of an arm that it has not seen."""
         return self._explored[1]
 
-    def appeal(self, campaign: int) -> dict[str, dict[str, Normal]]:
-        """What a value adds to the scores of a campaign's arms, by feature and value. Most values add nothing."""
-        values, features = self.evidence.values, self.evidence.campaigns[campaign].features
-        found: dict[str, dict[str, Normal]] = {}
-        if features and self._modelled[campaign]:
-            for value, appeal in breakdown.appeal_by_value(self._goal.appeal, self._arms_of(campaign)).items():
-                found.setdefault(features[values.feature[value]], {})[values.names[value]] = appeal
-        return found
+    @property
+    def appeal(self) -> Appeal:
+        """What a feature's value adds to an arm's score. A pair that is not listed adds nothing."""
+        return self._goal.appeal
 
     # For reports. Rates are for the present time and mix of traffic, so that arms compare on like terms.
 

@@ -40,20 +40,19 @@ def totals_by(evidence: Evidence, campaign: int, feature: str) -> dict[int, Tota
     return {label: Totals.of(Table._make(only(rows, label) for rows in own), end - first) for label in labels.tolist()}
 
 
-def appeal_by_value(appeal: Appeal, arms: slice) -> dict[int, Normal]:
+def _appeal_by_value(appeal: Appeal, arms: slice) -> dict[int, Normal]:
     """For each value that has any, its appeal to each of a campaign's arms."""
     own = np.flatnonzero((appeal.arm >= arms.start) & (appeal.arm < arms.stop))
     values, row = np.unique(appeal.value[own], return_inverse=True)
     tables = np.zeros((2, len(values), arms.stop - arms.start))
-    for table, column in zip(tables, (appeal.mean, appeal.variance), strict=True):
-        np.add.at(table, (row, appeal.arm[own] - arms.start), column[own])
+    tables[:, row, appeal.arm[own] - arms.start] = appeal.mean[own], appeal.variance[own]
     return {value: Normal(*tables[:, i]) for i, value in enumerate(values.tolist())}
 
 
 def shifts(goal: Goal, campaign: int, arms: slice, feature: str, labels: Ints) -> list[Normal]:
     """What each value, or each position, adds to the log of each arm's rate on the present mix of traffic."""
     nothing = Normal(*np.zeros((2, arms.stop - arms.start)))
-    appeal = {} if feature == POSITION else appeal_by_value(goal.appeal, arms)
+    appeal = {} if feature == POSITION else _appeal_by_value(goal.appeal, arms)
     effects: Floats = (
         goal.position_effect[campaign, labels - 1] if feature == POSITION else np.append(goal.value_effect, 0)[labels]
     )

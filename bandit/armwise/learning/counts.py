@@ -79,7 +79,9 @@ class Aligned(NamedTuple):
     def of(cls, table: Table) -> "Aligned":
         everything = Buckets._make(map(np.concatenate, zip(*table, strict=True)))
         cell = (everything.arm * (everything.context.max(initial=0) + 2) + everything.context) * len(Source)
-        _, firsts, row = np.unique(pair(cell + everything.source, everything.end), True, True)
+        _, firsts, row = np.unique(
+            pair(cell + everything.source, everything.end), return_index=True, return_inverse=True
+        )
         parts = np.split(row, np.cumsum([len(rows.arm) for rows in table[:2]]))
         _, clicks, conversions = (
             sum_by(part, rows.counts, len(firsts)) for part, rows in zip(parts, table, strict=True)

@@ -132,8 +132,8 @@ class Delay:
 def _arm_weights(clicks: Floats, unsettled: Floats, owner: Ints) -> Floats:
     """What each arm's clicks weigh in teaching the delay. They average 1 in a campaign.
 
-    `unsettled` is the share of an arm's clicks that came in the bins which its impressions are still living through. They
-    fill only the start of those, so the arm misleads by about that much, however many clicks it has.
+    `unsettled` is the share of an arm's clicks that came in the bins which its impressions are still living through.
+    They fill only the start of those, so the arm misleads by about that much, however many clicks it has.
     """
     weight = 1 / (1 + clicks * unsettled**2)
     scale = (np.bincount(owner, clicks) + 1e-9) / (np.bincount(owner, weight * clicks) + 1e-9)

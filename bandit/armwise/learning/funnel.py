@@ -48,7 +48,7 @@ class Rows:
 
     @cached_property
     def _nesting(self) -> tuple[Ints, Ints, Ints]:
-        """The rows of `by_arm` that have cells, and the number of the coarse bucket of each of them and of each cell."""
+        """The rows of `by_arm` that have cells, and which coarse bucket each of them, and each cell, lies in."""
         shown, cells = self.by_arm.shown, self.by_cell.shown
         fine = np.flatnonzero(np.bincount(cells.arm, minlength=len(self.evidence.arms))[shown.arm])
         fine_keys, cell_keys = (pair(rows.arm * len(Source) + rows.source, rows.end) for rows in (shown, cells))

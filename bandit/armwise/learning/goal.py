@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armwise.arrays import Bools, Floats, Ints
+from armwise.learning.counts import pair, sum_by
 from armwise.learning.distributions import Normal
 from armwise.learning.funnel import Clicks, Conversions, Progress
 from armwise.learning.orders import Orders
@@ -17,7 +18,7 @@ class Goal(NamedTuple):
     arms: Normal
     untried: Normal  # for each campaign
     level_variance: Floats  # for each arm: the error that it shares with the other arms
-    appeal: Appeal  # rows that repeat add up
+    appeal: Appeal
     value_effect: Floats
     position_effect: Floats
     progress: Progress  # of the last step
@@ -43,7 +44,7 @@ class Goal(NamedTuple):
             arm_trials.plus(arms).where(for_arm, self.arms),
             untried_trials.plus(untried).where(wanted, self.untried),
             self.level_variance * arm_part**2 + rates.level_variance * for_arm,
-            Appeal._make(map(np.concatenate, zip(appeal, rates.appeal, strict=True))),
+            _added(appeal, rates.appeal),
             self.value_effect * part[value_owner] + rates.value_effect,
             self.position_effect * part[:, None] + rates.position_effect,
             Progress._make(np.where(for_arm, step.progress, self.progress)),
@@ -61,6 +62,12 @@ class Goal(NamedTuple):
 
 def _normals(rates: Rates) -> tuple[Normal, Normal]:
     return Normal(rates.mean, rates.variance), Normal(rates.untried_mean, rates.untried_variance)
+
+
+def _added(first: Appeal, second: Appeal) -> Appeal:
+    arm, value, mean, variance = map(np.concatenate, zip(first, second, strict=True))
+    _, kept, row = np.unique(pair(arm, value), return_index=True, return_inverse=True)
+    return Appeal(arm[kept], value[kept], sum_by(row, mean, len(kept)), sum_by(row, variance, len(kept)))
 
 
 def _trials(clicks: Normal, has_clicks: Bools, unclicked: Floats) -> tuple[Normal, Floats]:

@@ -25,7 +25,7 @@ class DelayedThompson(Policy):
         """The mean and the variance of each score."""
         scores = beliefs.scores
         parameters = np.array([scores.mean[requests.arms], scores.variance[requests.arms]])
-        appeal = scores.appeal
+        appeal = beliefs.appeal
         if requests.values is not None and len(appeal.arm):
             arm_count = len(scores.mean)
             keys = appeal.value * arm_count + appeal.arm
@@ -44,9 +44,8 @@ class DelayedThompson(Policy):
         return normal.chance_of_best(mean, variance, candidates.bounds)
 
     def publish(self, beliefs: Beliefs, requests: Requests, models: Mapping[int, Model]) -> None:
-        scores = beliefs.scores
         columns = for_each_request(requests, *_rounded(*self.parameters(beliefs, requests)))
-        untried = _rounded(scores.untried_mean, scores.untried_variance).T.tolist()
+        untried = _rounded(*beliefs.untried).T.tolist()
         for (c, model), (mean, variance) in zip(models.items(), columns, strict=True):
             model.scores = Scores(mean, variance)
             model.untried = None if model.declared else tuple(untried[c])
@@ -83,7 +82,7 @@ class _LocalDelayedThompson(LocalPolicy):
 
 def _publish_appeal(beliefs: Beliefs, models: Mapping[int, Model]) -> None:
     """For each value of a declared feature, what it adds to each live arm's score."""
-    evidence, appeal = beliefs.evidence, beliefs.scores.appeal
+    evidence, appeal = beliefs.evidence, beliefs.appeal
     (rows,) = (evidence.live[appeal.arm] & (evidence.values.feature[appeal.value] >= 0)).nonzero()
     values, value_of_row = np.unique(appeal.value[rows], return_inverse=True)
     owners = evidence.values.bounds.searchsorted(values, "right") - 1

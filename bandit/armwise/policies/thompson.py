@@ -23,7 +23,7 @@ _FLAT_PRIOR = 1.0, 1.0
 
 class Thompson(Policy):
     def parameters(self, beliefs: Beliefs, requests: Requests) -> Floats:
-        return np.array([beliefs.alpha[requests.arms], beliefs.beta[requests.arms]])
+        return np.array(beliefs.plain.posterior)[:, requests.arms]
 
     def chances(self, candidates: Candidates) -> Floats:
         return _chances(candidates)

@@ -37,7 +37,7 @@ class Ucb(Policy):
     def parameters(self, beliefs: Beliefs, requests: Requests) -> Floats:
         """Rewards, impressions, and the rounds of the arm's campaign."""
         arms, owner = requests.arms, beliefs.evidence.owner
-        return np.array([beliefs.weighed_clicks[arms], beliefs.exposure[arms], _rounds(beliefs)[owner[arms]]])
+        return np.array([beliefs.plain.successes[arms], beliefs.plain.trials[arms], _rounds(beliefs)[owner[arms]]])
 
     def chances(self, candidates: Candidates) -> Floats:
         firsts = candidates.bounds[:-1]
@@ -140,7 +140,7 @@ class _LocalUcb(LocalPolicy):
 def _rounds(beliefs: Beliefs) -> Floats:
     """Each campaign's impressions, with those of arms that may not be chosen."""
     evidence = beliefs.evidence
-    return np.bincount(evidence.owner, beliefs.exposure, len(evidence.campaigns)).astype(np.float64)
+    return np.bincount(evidence.owner, beliefs.plain.trials, len(evidence.campaigns)).astype(np.float64)
 
 
 def _after(candidates: Candidates, chosen: Floats, more_rounds: Floats | int) -> Candidates:
