@@ -183,7 +183,7 @@ def test_a_late_click_weighs_what_its_impression_weighs():
     times, fresh = evenly(100, 4 * HOUR, 4 * HOUR), clicked(evenly(1, 0), 1)
     arms = {"prompt": clicked(times, 1), "late": clicked(times, 1, 3 * HOUR), "fresh": fresh}
     beliefs = believed(arms, half_life="2h", policy="thompson")
-    assert beliefs.weighed_clicks[:2] == pytest.approx([25, 25], rel=0.06)
+    assert beliefs.weighed_clicks[:2] == pytest.approx([25, 25], rel=0.09)  # ages are known to a quarter hour
     assert beliefs.weighed_clicks[0] == beliefs.weighed_clicks[1] == beliefs.exposure[1]
     assert beliefs.clicks.tolist() == [100, 100, 1]
 

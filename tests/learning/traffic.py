@@ -63,7 +63,9 @@ def stored(arms, heard_until=NOW, imported=None, sales=None, sales_until=NOW, lo
         measures, numbers = np.array(list(Measure)[:3]), np.array([impressions, clicks, conversions])
         values = np.array([0, 0, round(revenue * 1e6)])
         rows.append(
-            counts.for_cell_and_arm(Rows.of(cell(name, measures, cells.Source.IMPORT), measures, ts, numbers, values))
+            counts.for_cell_and_arm(
+                Rows.of(cell(name, measures, cells.Source.IMPORT), measures, np.full(3, ts), numbers, values)
+            )
         )
 
     campaign, clock = Campaign(**{"arms": names} | settings), int(max(shown_at, default=0))
