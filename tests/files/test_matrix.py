@@ -175,7 +175,7 @@ REFUSED = [
     ("A,B\n", "no rows below the header"),
     ("\n\n", "the file is empty"),
     ("x" * 6_000_000, "is this a table"),
-    (CLEAN.encode("utf-8-sig") + b"\xe9,0,0\n", r"not UTF-8.* near .*\\xe9"),
+    (b"A,B\n" + b"1,0\n" * 1_000_000 + b"\xe9,0\n", r"not utf-8 near .*\\xe9"),
     (b"\x89PNG\r\n\x1a\n" + bytes(100), "this is not text"),
     (gzip.compress(CLEAN.encode())[:-12], "cut short"),
     (b"PAR1 and no more", "cannot read the Parquet file"),

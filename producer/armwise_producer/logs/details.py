@@ -46,10 +46,9 @@ class Details:
 
     def _code(self, key: str, written: str) -> int:
         value = self._log.name(written)
-        if key != CAMPAIGN and not self._log.exported:
-            value = re.sub(r"^(\d+)\.0$", r"\1", "" if re.match(cells.BLANK, value) else value)
-        elif key == CAMPAIGN and (problem := cells.check_name(value, CAMPAIGN)):
-            raise ValueError(problem)
+        if not self._log.exported:
+            value = "" if re.match(cells.BLANK, value) else value
+            value = value if key == CAMPAIGN else re.sub(r"^(\d+)\.0$", r"\1", value)  # as pandas writes a number
         return self.values[key].setdefault(value, len(self.values[key]))
 
 

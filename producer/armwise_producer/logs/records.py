@@ -1,5 +1,7 @@
 """Turns one campaign's totals into the records that import them."""
 
+from collections.abc import Sequence
+
 import msgspec
 import polars as pl
 import xxhash
@@ -22,7 +24,7 @@ def totals_id(totals: pl.DataFrame) -> str:
     return xxhash.xxh3_128_hexdigest(msgspec.json.encode(arms, order="sorted"))
 
 
-def import_records(campaign: str, import_id: str, totals: pl.DataFrame) -> list[Totals]:
+def import_records(campaign: str, import_id: str, totals: pl.DataFrame, features: Sequence[str]) -> list[Totals]:
     """As many records as the limit on a line calls for. Only the last has the import's own id: it marks it as whole."""
     if totals["arm"].n_unique() > MAX_ARMS or totals.height > MAX_ROWS:
         raise ArmwiseError(
@@ -32,7 +34,7 @@ def import_records(campaign: str, import_id: str, totals: pl.DataFrame) -> list[
     try:
         parts: list[list[ImportedRow]] = [[]]
         size = 0
-        for row in _rows(totals):
+        for row in _rows(totals, features):
             row_size = len(encode(row)) + 1
             if (size := size + row_size) > _RECORD_BYTES:
                 parts.append([])
@@ -45,9 +47,9 @@ def import_records(campaign: str, import_id: str, totals: pl.DataFrame) -> list[
         raise ArmwiseError(f"campaign {campaign[:60]!r} cannot take this import: {error}") from None
 
 
-def _rows(totals: pl.DataFrame) -> list[ImportedRow]:
-    """Oldest first, in an order that does not depend on the file's, so that a second try is split in the same places."""
-    features = {name.removeprefix(CONTEXT): name for name in totals.columns if name.startswith(CONTEXT)}
+def _rows(totals: pl.DataFrame, declared: Sequence[str]) -> list[ImportedRow]:
+    """Oldest first, whatever the file's order, so that a second try is split in the same places."""
+    features = {name: CONTEXT + name for name in sorted(declared) if CONTEXT + name in totals}
     absent = {"time": None, "position": 1, "conversions": 0.0, "revenue": 0.0}
     totals = totals.with_columns(pl.lit(value).alias(name) for name, value in absent.items() if name not in totals)
     totals = totals.sort("time", "arm", "position", *features.values())

@@ -23,21 +23,38 @@ _STRAY_IMPRESSIONS = 10  # with fewer, an arm can really have more clicks than i
 _LAST_ROW = "last row"
 
 
-def read_totals(log: LogTable, *, add_up: bool, features: Sequence[str] = ()) -> pl.DataFrame:
+def read_totals(
+    log: LogTable, *, add_up: bool, by_campaign: bool = False, features: Sequence[str] = ()
+) -> pl.DataFrame:
     """A table with a column of impressions holds totals; any other is a log.
 
-    The result has `arm`, `impressions` and `clicks`. Where the file has them, it also has `campaign`, `time` (the
-    start of the hour, or null), `position` (or 0), `context.NAME` for each feature, `conversions` and `revenue`.
+    The result has `arm`, `impressions` and `clicks`, and `campaign` if it is `by_campaign`. Where the file has them, it
+    also has `time` (the start of the hour, or null), `position` (or 0), `context.NAME` for each feature,
+    `conversions` and `revenue`.
     """
+    if by_campaign and log.column(CAMPAIGN) is None:
+        raise log.table.error("no column is named 'campaign'; give NAME before the file, or a column with --campaign")
     details = Details(log, [CAMPAIGN, "position", "conversions", "revenue"], features)
     names = Names(log, campaigns=CAMPAIGN in details.columns)
     if (impressions := log.column("impressions")) is None:
         totals = _sum_log(log, names, details)
     else:
-        totals = _sum_table(log, names, details, impressions, add_up=add_up)
+        totals = _sum_table(log, names, details, impressions)
+    if not by_campaign and len(campaigns := [name for name in details.values.get(CAMPAIGN, ()) if name]) > 1:
+        raise log.table.error(
+            f"it has {len(campaigns):,} campaigns, such as {campaigns[0]!r} and {campaigns[1]!r}; leave out NAME to "
+            'import each into its own, pick one with --where COLUMN=VALUE, or merge them with --campaign ""'
+        )
     texts = {"arm": names.arms(), **details.values}
     totals = totals.with_columns(pl.Series(key, [*text], pl.String).gather(totals[key]) for key, text in texts.items())
+    if not by_campaign:
+        totals = totals.drop(CAMPAIGN, strict=False)
+    elif "" in details.values[CAMPAIGN]:
+        raise log.table.error(f"{log.table.label(details.columns[CAMPAIGN])} has empty cells; name each row's campaign")
     if impressions is not None:
+        if not add_up:
+            _refuse_repeats(log, totals)
+        totals = _summed(_by_hour(totals.drop(ROW, _LAST_ROW)))
         check_arms(log.table, by_arm(totals))
     return _with_clicks_within_impressions(log.table, totals)
 
@@ -61,7 +78,7 @@ def _sum_log(log: LogTable, names: Names, details: Details) -> pl.DataFrame:
     return totals
 
 
-def _sum_table(log: LogTable, names: Names, details: Details, impressions: int, *, add_up: bool) -> pl.DataFrame:
+def _sum_table(log: LogTable, names: Names, details: Details, impressions: int) -> pl.DataFrame:
     table, arm, clicks, time = log.table, log.required("arm"), log.required("reward"), log.date_column()
     distinct_columns(table, arm=arm, impressions=impressions, reward=clicks)
     if log.layout.clicks or log.layout.window is not None:
@@ -83,13 +100,17 @@ def _sum_table(log: LogTable, names: Names, details: Details, impressions: int, 
     totals = _summed(pl.concat(map(summed, summaries.left_out_of(batches))))
     if totals.is_empty():
         raise table.error("there are no rows with an arm's own figures")
-    if not add_up and (repeated := totals.filter(pl.col(ROW) != pl.col(_LAST_ROW))).height:
-        code, first, last = repeated.select("arm", ROW, _LAST_ROW).row(0)
+    return totals
+
+
+def _refuse_repeats(log: LogTable, totals: pl.DataFrame) -> None:
+    """Rows of one arm, date and context may be parts of a whole, or unrelated tests. Only the user knows."""
+    if (repeated := totals.filter(pl.col(ROW) != pl.col(_LAST_ROW))).height:
+        arm, first, last = repeated["arm", ROW, _LAST_ROW].row(0)
         raise ArmwiseError(
-            f"{table.sheet.name}, rows {first} and {last}, {table.label(arm)}: {names.arms()[code]!r} is there more "
-            "than once; sum its rows with --add-up, pick some with --where COLUMN=VALUE, or name their --features"
+            f"{log.table.sheet.name}, rows {first} and {last}, {log.table.label(log.required('arm'))}: {arm!r} is "
+            "there more than once; sum its rows with --add-up, pick some with --where, or name their --features"
         )
-    return _summed(_by_hour(totals.drop(ROW, _LAST_ROW)))
 
 
 def _by_hour(rows: pl.DataFrame) -> pl.DataFrame:

@@ -138,10 +138,10 @@ def amounts(batch: Batch, column: int) -> pl.Series:
     return numbers
 
 
-def check_name(name: str, kind: str = "arm") -> str | None:
-    """What is wrong with the name of an arm or a campaign, if anything."""
+def check_name(name: str) -> str | None:
+    """What is wrong with an arm's name, if anything."""
     if not name:
-        return f"names no {kind}; fill it in or remove the row"
+        return "names no arm; fill it in or remove the row"
     if len(name) > MAX_NAME_LENGTH:
-        return f"is longer than the {MAX_NAME_LENGTH} characters that a name may have"
+        return f"is longer than the {MAX_NAME_LENGTH} characters that an arm's name may have"
     return None
