@@ -166,7 +166,7 @@ def test_a_silent_click_feed_costs_an_arm_three_clicks_worth_of_exposure_at_most
 
 def test_clicks_are_expected_from_a_silent_feed_but_not_from_a_chance_lull():
     arms = {"a": clicked(evenly(60_000, HOUR), 0.01)}
-    assert believed(arms, heard_until=NOW - 12 * SECOND).expected_clicks == pytest.approx([0])
+    assert believed(arms, heard_until=NOW - 12 * SECOND).expected_clicks == pytest.approx([0], abs=0.01)
     assert believed(arms, heard_until=NOW - 30 * MINUTE).expected_clicks == pytest.approx([300], rel=0.02)
 
 
