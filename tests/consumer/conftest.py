@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 from kafka import KafkaAdminClient
 
+from armwise.adapters.memory import MemoryLog, MemoryStore
 from tests.commands import Armwise
-from tests.consumer.pipeline import Pipeline
+from tests.consumer.pipeline import Clock, Pipeline
 
 WORKLOAD = Path(__file__).parents[2] / "benchmarks" / "peers" / "workload.py"
 
@@ -17,6 +18,16 @@ def pipeline(log, store):
     """The real servers."""
     with closing(Pipeline(log, store)) as pipeline:
         yield pipeline
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def twins(clock):
+    return Pipeline(MemoryLog(partitions=3, clock=clock), MemoryStore())
 
 
 @pytest.fixture

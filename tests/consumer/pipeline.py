@@ -22,6 +22,14 @@ def click(id, campaign="suv", **fields):
     return {"type": "click", "campaign": campaign, "id": id, **fields}
 
 
+def conversion(id, campaign="suv", **fields):
+    return {"type": "conversion", "campaign": campaign, "id": id, **fields}
+
+
+def retraction(id, of, campaign="suv", **fields):
+    return {"type": "retraction", "campaign": campaign, "id": id, "of": of, **fields}
+
+
 class Clock:
     """A broker's clock that a test moves. It starts ahead of the consumer's, which so has no cause to send ticks."""
 

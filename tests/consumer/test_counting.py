@@ -4,22 +4,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from armwise.adapters.memory import MemoryLog, MemoryStore
 from armwise.schema import limits
 from armwise.schema.events import Reset, Totals
-from tests.consumer.pipeline import Clock, Pipeline, click, impression
+from tests.consumer.pipeline import click, impression
 
 HOUR = 3_600_000
-
-
-@pytest.fixture
-def clock():
-    return Clock()
-
-
-@pytest.fixture
-def twins(clock):
-    return Pipeline(MemoryLog(partitions=3, clock=clock), MemoryStore())
 
 
 def test_two_clicks_on_one_impression_count_once(twins):

@@ -7,7 +7,7 @@ from tests.consumer.pipeline import Pipeline, impression
 
 
 def test_a_consumer_that_is_behind_commits_before_too_many_events_pile_up(monkeypatch):
-    monkeypatch.setattr(consumer, "_CHORES_EVERY_S", 3600)
+    monkeypatch.setattr(consumer, "_COMMIT_EVERY_S", 3600)
     monkeypatch.setattr(consumer, "_MOST_UNCOMMITTED", 300)
     monkeypatch.setattr(backlog, "_SLICE_BYTES", 1000)
     with closing(Pipeline(MemoryLog(), MemoryStore())) as pipeline:

@@ -18,13 +18,13 @@ from armwise.storage.log import Records
 from armwise.storage.view import View, has_owner
 from armwise_app.steering import Steering
 from armwise_consumer.recovery.loss import accept_loss
-from armwise_consumer.recovery.saved import SavedPartition
+from armwise_consumer.recovery.reading import PartitionReader
 from armwise_consumer.runtime import lease
 from armwise_consumer.runtime.backlog import Backlog
 from armwise_consumer.runtime.consumer import Consumer
 from armwise_consumer.runtime.partition import Outgoing
 from armwise_consumer.runtime.retry import Retry
-from armwise_consumer.runtime.writer import Outbox
+from armwise_consumer.runtime.writer import KafkaWriter
 from tests.consumer.pipeline import Pipeline, click, impression
 from tests.servers import wait_until
 
@@ -38,6 +38,10 @@ def recreate_events(twins):
     twins.log.delete(twins.log.topics.events)
     twins.log.ensure_topics()
     return accept_loss(twins.log, twins.store)
+
+
+def read_saved(store, partition):
+    return PartitionReader(store, partition).saved(View(store).head(partition))
 
 
 def trim(log):
@@ -89,7 +93,7 @@ def test_a_huge_poll_is_applied_in_slices():
 def test_a_padded_click_waits_without_its_padding(twins):
     twins.send(click("1", padding="x" * 100_000))
     twins.drain()
-    assert [len(waiting.line) < 100 for waiting in SavedPartition.read(twins.store, twins.home).waiting] == [True]
+    assert [len(waiting.line) < 100 for waiting in read_saved(twins.store, twins.home).waiting] == [True]
 
 
 def test_waiting_clicks_outlive_a_recreated_topic(twins):
@@ -109,7 +113,7 @@ def test_offsets_that_a_truncation_frees_are_forwarded_again(twins):
     twins.send(encode(header), impression("before"))  # forwarded from an offset that is then truncated away
     head = View(twins.store).head(away)
     head.offset = 9
-    twins.store.commit(away, None, "edited", [("SET", layout.HEAD, [layout.write(head)])])
+    twins.store.commit(away, None, "edited", [("SET", layout.HEAD, [layout.write_head(head)])])
     assert accept_loss(twins.log, twins.store)
     twins.send(impression("after"), partition=away)
     assert twins.drain() == {"received": 2, "impressions": 2}
@@ -128,8 +132,8 @@ def test_a_backup_from_before_a_loss_gives_way_to_the_checkpoint(twins):
     backup = MemoryStore()
     backup.homes(twins.homes)
     for partition in range(twins.homes):
-        image = SavedPartition.read(twins.store, partition)
-        backup.commit(partition, None, "old", [*image.writes(), ("SET", layout.HEAD, [layout.write(image.head)])])
+        saved = read_saved(twins.store, partition)
+        backup.commit(partition, None, "old", [*saved.writes(), ("SET", layout.HEAD, [layout.write_head(saved.head)])])
     twins.send(impression("2"))
     twins.drain()
     recreate_events(twins)
@@ -161,16 +165,16 @@ def test_many_campaigns_space_checkpoints_out_even_with_no_open_impression(twins
     twins.steer(*(Configure(str(number)) for number in range(campaigns)))
     twins.drain()
     retry, topic = Retry(threading.Event()), twins.log.topics.events
-    held = lease.Lease(0, twins.store, Outbox(twins.log, twins.homes, retry), retry)
+    held = lease.Lease(0, twins.store, KafkaWriter(twins.log, twins.homes, retry), retry)
     held.take(twins.log, twins.homes, twins.log.topic_id(topic), twins.log.spans(topic)[0])
     monkeypatch.setattr(lease, "now_ms", lambda: held.head.checkpoint_time + 61_000)
     assert held.checkpoint_is_due() == due
 
 
-def test_a_missing_ledger_is_damage(twins):
+def test_missing_counts_are_damage(twins):
     twins.send(impression("1"))
     twins.drain()
-    twins.store.commit(twins.home, None, "edited", [("UNLINK", layout.LEDGER + "suv", ())])
+    twins.store.commit(twins.home, None, "edited", [("UNLINK", layout.RECENT + "suv", ())])
     with pytest.raises(ArmwiseError, match="damaged"):
         twins.drain()
 
@@ -185,7 +189,7 @@ def test_a_change_that_the_consumer_rejects_is_an_error(twins, monkeypatch):
         try:
             wait_until(twins.counters, "the junk arm")
             with pytest.raises(ArmwiseError, match="did not take the change"):
-                Steering(twins.log, twins.store).configure(Configure("suv", add=["B"]), "Added.")
+                Steering(twins.log, twins.store).configure(Configure("suv", add=["B"]))
         finally:
             stop.set()
             running.join()
@@ -201,9 +205,9 @@ def test_after_an_outage_all_that_failed_is_sent_again_at_once(twins, monkeypatc
             return next(outcomes, None) or working.send(*arguments, **options)
 
     monkeypatch.setattr(twins.log, "publisher", Flaky)
-    outbox = Outbox(twins.log, twins.homes, Retry(threading.Event()))
+    writer = KafkaWriter(twins.log, twins.homes, Retry(threading.Event()))
     rejected = [Rejected.of(b"junk", "invalid", "not JSON", "", Origin("t", 0, offset, 0)) for offset in range(200)]
-    outbox.send(0, Outgoing([], rejected))
-    outbox.flush()
+    writer.send(0, Outgoing([], rejected))
+    writer.flush()
     assert sorted(record["origin"]["offset"] for record in twins.rejected()) == list(range(200))
     assert caplog.text.count("waiting") == 1

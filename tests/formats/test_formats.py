@@ -9,6 +9,7 @@ import pytest
 import redis
 
 from armwise.adapters.kafka import KafkaLog
+from armwise.storage.cells import Source
 from armwise.storage.store import FORMAT
 from armwise.storage.view import View
 from armwise_consumer.recovery.loss import accept_loss
@@ -68,8 +69,9 @@ def test_it_opens_whole_and_counting_goes_on(sample, source, settings, log, stor
         assert pipeline.arms() == {"A": (2, 1), "B": (1, 0), "日本": (0, 0)}
         assert pipeline.arms("van") == {"X": (1000, 10)}
         evidence = View(store).snapshot(["suv"]).evidence
+        shown = evidence.by_arm.impressions
         assert (evidence.campaigns[0].paused, evidence.campaigns[0].holdout) == (("日本",), 0.1)
-        assert evidence.holdout_shown.counts.sum() == evidence.delays.counts.sum() == 1
+        assert shown.counts[shown.source == Source.HOLDOUT].sum() == evidence.click_delays.counts.sum() == 1
 
         pipeline.send(click("1"), click("2"), click("before-reset"), impression("3"), impression("early", "B"))
         assert pipeline.drain() == {"received": 13, "impressions": 5, "clicks": 4, "duplicate": 3, "invalid": 1}

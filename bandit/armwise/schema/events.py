@@ -125,11 +125,19 @@ class Totals(Struct, tag="armwise.totals", omit_defaults=True):
     arms: Annotated[dict[Name, tuple[Count, Count]], Meta(max_length=MAX_ARMS)] = {}  # impressions and clicks
     rows: list[ImportedRow] = []
     by: Name | None = None
+    part: Count = 1  # a large import is cut into several records, which share its `id`
+    parts: Count = 1
 
     def __post_init__(self) -> None:
-        for row in self.all_rows():
-            if row.clicks > row.impressions:
-                raise ValueError(f"arm {row.arm!r} has more clicks than impressions")
+        # A dated row is not checked, since some platforms book a click on the day that it came.
+        for arm, (impressions, clicks) in self.arms.items():
+            if clicks > impressions:
+                raise ValueError(f"arm {arm!r} has more clicks than impressions")
+
+    @property
+    def receipt(self) -> str:
+        """What a campaign remembers of this record. The last part stands for the whole import."""
+        return self.id if self.part >= self.parts else f"{self.id}/{self.part}"
 
     def all_rows(self) -> list[ImportedRow]:
         return [ImportedRow(arm, *counts) for arm, counts in self.arms.items()] + self.rows

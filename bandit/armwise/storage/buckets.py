@@ -30,7 +30,7 @@ def start_of(ticks: Ints) -> Ints:
 def time_buckets(times: Ints, clocks: Ints, fine: Bools) -> tuple[Ints, Ints]:
     """A fine bucket is at most an eighth of its age and an hour. A coarse one is an hour, or up to half of its age."""
     ticks = tick_of(times)
-    level = _level(ticks, tick_of(clocks), np.where(fine, _FINE_BITS, _COARSE_BITS))
+    level = width_level(ticks, tick_of(clocks), np.where(fine, _FINE_BITS, _COARSE_BITS))
     level = np.where(fine, np.minimum(level, _HOUR_LEVEL), np.maximum(level, _HOUR_LEVEL))
     first = ticks >> level
     return start_of(first << level), start_of(first + 1 << level)
@@ -38,7 +38,7 @@ def time_buckets(times: Ints, clocks: Ints, fine: Bools) -> tuple[Ints, Ints]:
 
 def size_buckets(sizes: Ints) -> tuple[Ints, Ints]:
     """For delays and order values: single units up to 16, and then eight buckets to each doubling."""
-    level = _level(np.zeros_like(sizes), sizes, _FINE_BITS)
+    level = width_level(np.zeros_like(sizes), sizes, _FINE_BITS)
     first = sizes >> level
     return first << level, first + 1 << level
 
@@ -48,7 +48,7 @@ def hourly_from(clocks: Ints) -> Ints:
     return (clocks // _HOURLY_BLOCK - 2) * _HOURLY_BLOCK
 
 
-def _level(near: Ints, far: Ints, bits: Ints | int) -> Ints:
+def width_level(near: Ints, far: Ints, bits: Ints | int) -> Ints:
     """The log of the widest aligned power of two that puts 2^bits of its own widths, or more, between two points."""
     wider = np.frexp(np.maximum(far - near, 0) >> bits)[1].astype(np.int64)
     level: Ints = np.maximum(wider - ((far >> wider) - (near >> wider) < 1 << bits), 0)

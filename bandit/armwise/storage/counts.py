@@ -8,7 +8,7 @@ A row also keeps the mean and the variance of its events' times. Without them a 
 hardly varies, could be anywhere in its bucket.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ _LARGE_VALUE = 2.0**61  # rows are left unmerged rather than let a sum of values
 class Rows(NamedTuple):
     cell: Ints
     measure: Ints
-    time: Ints  # within the bucket, and no later than any of the row's events
+    time: Ints  # within the bucket
     counts: Ints
     time_sum: Floats  # of the events' milliseconds after `time`
     time_squares: Floats  # of the same, squared
@@ -46,7 +46,7 @@ class Rows(NamedTuple):
     def of(cls, cell: Ints, measure: Ints | int, time: Ints, counts: Ints | int = 1, value: Ints | int = 0) -> "Rows":
         """Events at exactly these times."""
         zeros = np.zeros(len(cell), np.int64)
-        return cls(cell, zeros + measure, time, zeros + counts, zeros + 0.0, zeros + 0.0, zeros + value)
+        return cls(cell, zeros + measure, time, zeros + counts, np.zeros(len(cell)), np.zeros(len(cell)), zeros + value)
 
     @classmethod
     def joined(cls, parts: Iterable["Rows"]) -> "Rows":
@@ -143,6 +143,16 @@ def merged(rows: Rows, clocks: Ints) -> Rows:
         crossings = np.flatnonzero(np.diff(size.cumsum() // _LARGE_VALUE, prepend=0))
         firsts = np.union1d(firsts, np.minimum([crossings, crossings + 1], len(size) - 1))
     return Rows._make([*(key[firsts] for key in rows[:3]), *(np.add.reduceat(total, firsts) for total in rows[3:])])
+
+
+def totals(rows: Rows) -> Iterator[tuple[int, int, int, int, int]]:
+    """For each generation, arm and timed measure that has rows: those three, the net count, and the exact net value."""
+    rows = rows.take(rows.is_timed & ~rows.is_for_arm).net()
+    order, firsts = _groups(cells.generation_and_arm(rows.cell), rows.measure)
+    cell, values = rows.cell[order[firsts]], rows.value[order].astype(object if rows.value.any() else np.int64)
+    sums = np.add.reduceat(rows.counts[order], firsts), np.add.reduceat(values, firsts)
+    columns = cells.generation_of(cell), cells.arm_of(cell), rows.measure[order[firsts]], *sums
+    return zip(*(column.tolist() for column in columns), strict=True)
 
 
 def _groups(cell: Ints, minor: Ints) -> tuple[Ints, Ints]:

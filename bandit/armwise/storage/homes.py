@@ -27,8 +27,8 @@ class Homed(msgspec.Struct):
 def count_homes(log: Log, store: Store) -> int:
     """Create the topics that are missing, and return the number of home partitions. This only reads Redis."""
     recorded = store.homes()
-    shelves = log.ensure_topics(recorded)
-    homes = recorded or _checkpointed(log, shelves) or shelves
+    checkpoint_partitions = log.ensure_topics(recorded)
+    homes = recorded or _checkpointed(log, checkpoint_partitions) or checkpoint_partitions
     if (partitions := len(log.spans(log.topics.events))) < homes:
         raise ArmwiseError(
             f"{log.topics.events} has {partitions} partitions, but its campaigns are spread over {homes}; "
@@ -43,8 +43,10 @@ def fix_homes(log: Log, store: Store) -> int:
     return store.homes(homes) or homes
 
 
-def _checkpointed(log: Log, shelves: int) -> int | None:
-    log.ensure_topics(shelves)  # with nothing in Redis either, a missing checkpoint topic means a first start
+def _checkpointed(log: Log, checkpoint_partitions: int) -> int | None:
+    log.ensure_topics(
+        checkpoint_partitions
+    )  # with nothing in Redis either, a missing checkpoint topic means a first start
     topic = log.topics.checkpoints
     for partition, span in log.spans(topic).items():
         for value in (value for records in log.scan(topic, partition, *span) for value in records.values):

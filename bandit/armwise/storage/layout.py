@@ -90,6 +90,7 @@ class Head(Struct):
     generations: int = 0  # how many have been started
     tables: dict[str, TableHead] = {}
     next_deadline: int | None = None  # when something expires next
+    stale_models: int = 0  # campaigns whose counts have changed since their model was published
     heartbeat: int = 0  # the owner's clock at its last commit; 0 once it has left
     checkpoint: int = 0  # the offset of the last checkpoint
     checkpoint_time: int = 0  # the owner's clock then

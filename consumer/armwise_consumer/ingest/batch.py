@@ -5,6 +5,7 @@ from itertools import compress
 
 from armwise.arrays import Bools, Ints
 from armwise.schema.events import Control, Event
+from armwise.schema.rejected import Origin
 from armwise_consumer.ingest.lines import Lines
 
 
@@ -17,6 +18,11 @@ class Batch:
     rows: Ints
     ts: Ints
     controls: dict[int, Control]  # by row
+
+    def source(self, index: int) -> tuple[bytes, Origin]:
+        """An event's line, and where it was first found."""
+        row = self.rows.item(index)
+        return self.lines[row], self.lines.origin(row)
 
     def where(self, wanted: Bools) -> "Batch":
         if wanted.all():

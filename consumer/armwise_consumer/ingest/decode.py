@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from itertools import compress
-from typing import cast
+from typing import cast, get_args
 
 import msgspec
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from armwise.arrays import Ints
 from armwise.config.durations import millis
 from armwise.schema import events
-from armwise.schema.events import Click, Control, Event, Forwarded, Impression, Line
+from armwise.schema.events import BridgeReport, Control, Event, Forwarded, Line
 from armwise.schema.limits import EARLIEST_TS, MAX_SKEW_MS
 from armwise.storage.layout import Head
 from armwise_consumer.ingest.batch import Batch
@@ -21,7 +21,7 @@ from armwise_consumer.ingest.rejects import Reason, Rejects
 from armwise_consumer.ingest.routing import receive
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_EVENT_TYPES = frozenset([Impression, Click])
+_EVENT_TYPES = frozenset(get_args(Event))
 
 
 def decode(lines: Lines, head: Head, rejects: Rejects) -> Batch:
@@ -41,6 +41,10 @@ def decode(lines: Lines, head: Head, rejects: Rejects) -> Batch:
                     rejects.add(lines[row], lines.origin(row), Reason.NOT_AN_EVENT, str(error))
             elif isinstance(item, Control) and fresh[row]:
                 controls[row] = item
+            elif isinstance(item, BridgeReport) and fresh[row]:
+                head.bridged.mapped += item.mapped
+                head.bridged.skipped += item.skipped
+                head.bridged.rejected += item.rejected
         wanted = is_event & fresh
         items, rows = list(compress(items, wanted.tobytes())), rows[wanted]
     found = cast(list[Event], items)
@@ -65,13 +69,20 @@ def _parse(lines: Lines, rejects: Rejects) -> list[Line | None]:
     while len(items) < len(lines.text):
         try:
             items.extend(map(events.decode, unread))
-        except events.UNREADABLE as error:
-            row = len(items)
-            items.append(None)
-            if not lines.text[row].isspace():
-                reason = Reason.NOT_AN_EVENT if isinstance(error, msgspec.ValidationError) else Reason.NOT_JSON
-                rejects.add(lines[row], lines.origin(row), reason, str(error))
+        except events.UNREADABLE:
+            items.append(_parse_again(lines, len(items), rejects))
     return items
+
+
+def _parse_again(lines: Lines, row: int, rejects: Rejects) -> Line | None:
+    if lines.text[row].isspace():
+        return None
+    try:
+        return events.decode_leniently(lines.text[row])
+    except events.UNREADABLE as error:
+        reason = Reason.NOT_AN_EVENT if isinstance(error, msgspec.ValidationError) else Reason.NOT_JSON
+        rejects.add(lines[row], lines.origin(row), reason, str(error))
+        return None
 
 
 def _times(found: list[Event], stamps: Ints) -> Ints:

@@ -2,6 +2,7 @@
 
 from enum import Enum
 
+from armwise.schema.events import Click, Conversion
 from armwise.schema.rejected import Counter, Origin, Rejected
 from armwise.storage.layout import Head
 
@@ -16,14 +17,25 @@ class Reason(Enum):
     IN_THE_FUTURE = "invalid", "ts is in the future"
     BAD_CHANGE = "invalid", "the campaign cannot be changed that way"
     OVER_LIMIT = "invalid", "too many campaigns or arms"
+    TOO_MANY_ORDERS = "invalid", "too many orders for one impression"
     PAST_WINDOW = "late", "click is past the window"
     PAST_WINDOW_WITHOUT_TS = "late", "click without a ts is past the window"
+    LATE_CONVERSION = "late", "conversion is past the conversion window"
+    LATE_RETRACTION = "late", "retraction is past the conversion window"
     FORGOTTEN = "late", "impression is too old to tell from a repeat"
     NO_IMPRESSION = "unmatched", "no impression came for the click"
+    UNMATCHED_CONVERSION = "unmatched", "no open or clicked impression for the conversion"
+    UNMATCHED_RETRACTION = "unmatched", "no open or clicked impression for the retraction"
 
     def __init__(self, counter: Counter, phrase: str) -> None:
         self.counter: Counter = counter
         self.phrase = phrase
+
+    @classmethod
+    def unmatched(cls, event: object) -> "Reason":
+        if isinstance(event, Click):
+            return cls.NO_IMPRESSION
+        return cls.UNMATCHED_CONVERSION if isinstance(event, Conversion) else cls.UNMATCHED_RETRACTION
 
 
 class Rejects:

@@ -1,185 +1,163 @@
-"""Adds up what the join has counted, once a commit, into each campaign's ledger and summary."""
+"""Adds what the join has counted to each campaign's rows, totals and clocks, once a commit."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-from armwise.storage.ledger import CLICKED, DELAY, IMPORTED, KIND_MASK, Rows
 
 from armwise.arrays import Ints
-from armwise.schema.limits import EARLIEST_TS
-from armwise.storage import layout, ledger
-from armwise.storage.layout import Summary
-from armwise.storage.snapshot import Stored
+from armwise.storage import buckets, cells, counts, layout, packing
+from armwise.storage.counts import Measure, Rows
 from armwise.storage.store import Command
-from armwise_consumer.join.registry import CampaignRegistry, Member
-from armwise_consumer.recovery.saved import SavedCampaign
+from armwise_consumer.join.campaign import ArmTotals, CampaignState
+from armwise_consumer.join.registry import NO_CAMPAIGN, CampaignRegistry
 
-_SLACK_BYTES = 4096  # a ledger is merged and rewritten once it has doubled and grown by this much
+_LEAST_RECENT_BYTES = 16_384  # recent rows are merged once they take this much, and twice as much as the merged ones
+_MERGE_BYTES = 4 << 20  # of recent rows in one commit, beyond twice what the commit itself adds
+_CAMPAIGNS_AT_ONCE = 200
+
+ChangedArms = dict[CampaignState, dict[int, ArmTotals]]
 
 
-class Tally:
-    def __init__(self, roster: CampaignRegistry) -> None:
-        self._roster = roster
-        self._counted: list[Ints] = []  # a key for each event
-        self._imported: list[Rows] = []
-        self._ledgers: dict[int, bytearray] = defaultdict(bytearray)  # these and the next, by campaign
-        self._merged_sizes: dict[int, int] = {}
-        self._cleared: set[int] = set()
-        self._forgetful: set[int] = set()
+class Counts:
+    def __init__(self, registry: CampaignRegistry) -> None:
+        self._registry = registry
+        self._impressions: list[tuple[Ints, Ints]] = []  # cells and times
+        self._rows: list[Rows] = []
+        self.changed: set[CampaignState] = set()  # whose evidence differs; whoever fits them clears this and the next
+        self.changing_fast: set[CampaignState] = set()  # those of them in which an arm's total has moved by an eighth
+        campaigns = list(registry.by_name.values())
+        for start in range(0, len(campaigns), _CAMPAIGNS_AT_ONCE):
+            self._check_totals(campaigns[start : start + _CAMPAIGNS_AT_ONCE])
+        self.changing_fast.clear()
 
-    def add_impressions(self, entries: Ints, log_times: Ints) -> None:
-        """Their arms are live, as they were looked up since the last reset."""
-        columns, ts = self._roster.campaigns, ledger.ts_of(entries)
-        campaign = self._roster.arms.campaign[ledger.arm_of(entries)]
-        np.maximum.at(columns.impression_clock, campaign, np.minimum(ts, log_times))
-        unstarted = columns.first[campaign] == 0
-        columns.first[campaign[unstarted]] = ts[unstarted]
-        np.minimum.at(columns.first, campaign, ts)
-        self._counted.append(entries)
+    def add_impressions(self, row: Ints, cell: Ints, ts: Ints, log_time: Ints) -> None:
+        """`row` is each one's campaign in the registry's columns."""
+        columns = self._registry.columns
+        np.maximum.at(columns.impression_clock, row, np.minimum(ts, log_time))
+        unstarted = columns.first[row] == 0
+        columns.first[row[unstarted]] = ts[unstarted]
+        np.minimum.at(columns.first, row, ts)
+        self._impressions.append((cell, ts))
 
-    def add_clicks(self, entries: Ints, delays: Ints, log_times: Ints) -> None:
-        """`entries` are the clicked impressions'."""
-        arm = ledger.arm_of(entries)
-        at = np.where(self._roster.arms.place[arm] < 0, 0, np.minimum(ledger.ts_of(entries) + delays, log_times))
-        np.maximum.at(self._roster.campaigns.click_clock, self._roster.arms.campaign[arm], at)
-        self._counted += entries | CLICKED, ledger.with_arm(DELAY | delays, arm)
+    def add(self, rows: Rows) -> None:
+        self._rows.append(rows)
 
-    def add_totals(self, member: Member, totals: Mapping[str, tuple[int, int]], log_time: int) -> None:
-        arms = np.array([member.ids[arm] for arm in totals], np.int64)
-        kinds = np.array([IMPORTED, IMPORTED | CLICKED]) | max(log_time - EARLIEST_TS, 0)
-        keys = ledger.with_arm(kinds, arms[:, None])
-        self._imported.append(Rows.of(keys.ravel(), np.array(list(totals.values()), np.int64).ravel()))
+    def close_impressions(self, row: Ints, ts: Ints) -> None:
+        np.maximum.at(self._registry.columns.expired_watermark, row, ts)
+        campaigns = self._registry.at(row)
+        self.changed.update(campaigns)
+        self._registry.summarised.update(campaigns)
 
-    def forget(self, entries: Ints) -> None:
-        arm = ledger.arm_of(entries)
-        live = self._roster.arms.place[arm] >= 0
-        campaign = self._roster.arms.campaign[arm[live]]
-        np.maximum.at(self._roster.campaigns.forgotten, campaign, ledger.ts_of(entries[live]))
-        self._forgetful.update(np.flatnonzero(np.bincount(campaign)).tolist())
+    def remove_arms(self, campaign: CampaignState, arms: Sequence[str]) -> None:
+        for totals in (campaign.totals[campaign.arms[arm]] for arm in arms):
+            for measure in ArmTotals.__struct_fields__[1:]:
+                setattr(campaign.summary, measure, getattr(campaign.summary, measure) - getattr(totals, measure))
+        self._registry.remove_arms(campaign, arms)
+        self._merge([campaign])
 
-    def clear(self, member: Member) -> None:
-        self._ledgers.pop(member.index, None)
-        self._merged_sizes.pop(member.index, None)
-        self._cleared.add(member.index)
+    def settle(self) -> tuple[list[Command], ChangedArms]:
+        """Add up what has been counted. Returns the writes for the rows, and the arms whose totals have changed."""
+        if self._impressions:
+            self._rows.append(counts.impressions(*map(np.concatenate, zip(*self._impressions, strict=True))))
+        if not self._rows:
+            return [], {}
+        rows = self._merged(Rows.joined(self._rows))
+        self._impressions, self._rows = [], []
 
-    def changes(self) -> tuple[list[Command], set[int]]:
-        """The writes that bring Redis up to date since this was last called, and the campaigns that they touch."""
-        roster, members = self._roster, self._roster.members
-        writes: list[Command] = [
-            ("UNLINK", key + members[index].name, ()) for index in self._cleared for key in (layout.LEDGER, layout.ARMS)
-        ]
-        for index in roster.revised:
-            roster.campaigns.revision[index] += 1
-            writes.append(("SET", layout.ABOUT + members[index].name, [members[index].about()]))
-        touched = roster.revised | self._forgetful
-        if self._counted or self._imported:
-            rows = self._sum_up()
-            arms, appended = ledger.arm_of(rows.keys), self._packed(rows)
-            writes += self._extend_ledgers(appended)
-            writes += self.readable_counts(arms[np.diff(arms, prepend=-1) != 0])
-            touched.update(appended)
-        if touched:
-            summaries = zip(touched, map(layout.write, self._summaries(list(touched))), strict=True)
-            writes.append(
-                ("HSET", layout.CAMPAIGNS, [x for i, summary in summaries for x in (members[i].name, summary)])
-            )
-        for done in (self._counted, self._imported, self._cleared, self._forgetful, roster.revised):
-            done.clear()
-        return writes, touched
-
-    def readable_counts(self, ids: Ints) -> list[Command]:
-        """Writes these arms' totals where `redis-cli` can read them."""
-        roster = self._roster
-        fields: dict[int, list[str | int]] = defaultdict(list)
-        columns = (ids, roster.arms.campaign[ids], roster.arms.impressions[ids], roster.arms.clicks[ids])
-        for arm_id, index, impressions, clicks in zip(*(column.tolist() for column in columns), strict=True):
-            name = roster.arm_names[arm_id]
-            fields[index] += "impressions:" + name, impressions, "clicks:" + name, clicks
-        return [("HSET", layout.ARMS + roster.members[index].name, fields[index]) for index in fields]
-
-    def size(self, index: int) -> int:
-        return len(self._ledgers[index])
-
-    def stored(self, indices: Sequence[int]) -> list[Stored]:
-        """The campaigns as of the last `changes`."""
-        members = [self._roster.members[index] for index in indices]
-        return [
-            Stored(member.name, summary, member.settings, list(member.ids), self._ledgers[member.index])
-            for member, summary in zip(members, self._summaries(indices), strict=True)
-        ]
-
-    def saved(self) -> dict[str, SavedCampaign]:
-        members = self._roster.members
-        return {
-            member.name: SavedCampaign(summary, member.about(), bytes(self._ledgers[member.index]))
-            for member, summary in zip(members, self._summaries(range(len(members))), strict=True)
-        }
-
-    def load(self, saved: Mapping[str, SavedCampaign]) -> None:
-        roster = self._roster
-        for name, campaign in saved.items():
-            index = roster.restore(name, layout.read_about(campaign.about)).index
-            summary, columns = campaign.summary, roster.campaigns
-            columns.first[index], columns.forgotten[index] = summary.first, summary.forgotten
-            columns.impression_clock[index], columns.click_clock[index] = summary.impression_clock, summary.click_clock
-            columns.revision[index] = summary.revision
-            self._ledgers[index] = bytearray(campaign.ledger)
-            self._merged_sizes[index] = len(campaign.ledger) // 2
-        self._add_to_totals(self._unpacked(range(len(saved))))
-        if self._summaries(range(len(saved))) != [campaign.summary for campaign in saved.values()]:
-            raise ValueError("a campaign's ledger or settings disagree with its summary")
-
-    def _sum_up(self) -> Rows:
-        """What has been counted for arms that are not retired, merged, and added to the totals."""
-        arms = self._roster.arms
-        keys = np.concatenate([np.zeros(0, np.int64), *self._counted])
-        rows = self._merged(Rows.joined([Rows.of(*np.unique(keys, return_counts=True)), *self._imported]))
-        rows = rows.take((arms.place[ledger.arm_of(rows.keys)] >= 0) & (rows.counts > 0))
-        self._add_to_totals(rows)
-        return rows
-
-    def _add_to_totals(self, rows: Rows) -> None:
-        arms, campaigns = self._roster.arms, self._roster.campaigns
-        arm, kind = ledger.arm_of(rows.keys), rows.keys & KIND_MASK
-        clicks = np.where(kind & CLICKED, rows.counts, 0)
-        impressions = np.where(kind == DELAY, 0, rows.counts - clicks)
-        for columns, index in ((arms, arm), (campaigns, arms.campaign[arm])):
-            np.add.at(columns.impressions, index, impressions)
-            np.add.at(columns.clicks, index, clicks)
-
-    def _extend_ledgers(self, appended: Mapping[int, bytes]) -> Iterable[Command]:
-        members, overgrown = self._roster.members, []
-        for index, rows in appended.items():
-            stored = self._ledgers[index]
-            stored += rows
-            if len(stored) < 2 * self._merged_sizes.setdefault(index, len(rows)) + _SLACK_BYTES:
-                yield "APPEND", layout.LEDGER + members[index].name, [rows]
+        registry, appended = self._registry, packing.pack_rows(rows)
+        allowance = _MERGE_BYTES + 2 * sum(map(len, appended.values()))
+        writes: list[Command] = []
+        to_merge = []
+        for generation, packed in appended.items():
+            campaign = registry.by_generation[generation]
+            campaign.recent += packed
+            self.changed.add(campaign)
+            registry.summarised.add(campaign)
+            if allowance > 0 and len(campaign.recent) > max(_LEAST_RECENT_BYTES, 2 * len(campaign.counts)):
+                allowance -= len(campaign.recent)
+                to_merge.append(campaign)
             else:
-                overgrown.append(index)
-        if overgrown:
-            for index, packed in self._packed(self._merged(self._unpacked(overgrown))).items():
-                self._ledgers[index], self._merged_sizes[index] = bytearray(packed), len(packed)
-                yield "SET", layout.LEDGER + members[index].name, [packed]
-
-    def _unpacked(self, indices: Sequence[int]) -> Rows:
-        """Some campaigns' rows, with the arms' ids in place of their places."""
-        rows, owner = ledger.unpack([self._ledgers[index] for index in indices])
-        members = [self._roster.members[index] for index in indices]
-        sizes = np.array([len(member.ids) for member in members], np.int64)
-        ids = np.array([arm_id for member in members for arm_id in member.ids.values()], np.int64)
-        return rows.with_arms(ids[(np.cumsum(sizes) - sizes)[owner] + ledger.arm_of(rows.keys)])
+                writes.append(("APPEND", layout.RECENT + campaign.name, [packed]))
+        for start in range(0, len(to_merge), _CAMPAIGNS_AT_ONCE):
+            writes += self._merge(to_merge[start : start + _CAMPAIGNS_AT_ONCE])
+        return writes, self._add_to_totals(rows)
 
     def _merged(self, rows: Rows) -> Rows:
-        owners = self._roster.arms.campaign[ledger.arm_of(rows.keys)]
-        return ledger.merged(rows, self._roster.campaigns.impression_clock[owners])
+        """Without the rows of generations that have ended and of arms that have been removed."""
+        registry, columns = self._registry, self._registry.columns
+        np.maximum(columns.bucket_clock, columns.impression_clock, out=columns.bucket_clock)
+        row = registry.rows_of(rows.cell)
+        present = row != NO_CAMPAIGN
+        if not present.all():
+            rows, row = rows.take(present), row[present]
+        rows = counts.merged(rows, columns.bucket_clock[row])
 
-    def _packed(self, rows: Rows) -> dict[int, bytes]:
-        arms, ids = self._roster.arms, ledger.arm_of(rows.keys)
-        return ledger.pack(rows.with_arms(arms.place[ids]), arms.campaign[ids])
+        arms, which = np.unique(cells.generation_and_arm(rows.cell), return_index=True)
+        generations, numbers = cells.generation_of(rows.cell[which]).tolist(), cells.arm_of(rows.cell[which]).tolist()
+        known = [
+            number == cells.NO_ARM or number in registry.by_generation[generation].totals
+            for generation, number in zip(generations, numbers, strict=True)
+        ]
+        return rows if all(known) else rows.take(np.isin(cells.generation_and_arm(rows.cell), arms[known]))
 
-    def _summaries(self, indices: Sequence[int]) -> list[Summary]:
-        columns, wanted = self._roster.campaigns, np.array(indices, np.int64)
-        numbers = zip(*(column[wanted].tolist() for column in (*columns.progress(), columns.revision)), strict=True)
-        members = (self._roster.members[index] for index in indices)
-        return [Summary(m.settings.policy, len(m.ids), *row) for m, row in zip(members, numbers, strict=True)]
+    def _merge(self, campaigns: Sequence[CampaignState]) -> list[Command]:
+        """Merge recent rows into the rest, and set aside the hourly ones that learning no longer reads."""
+        rows = self._merged(_rows_of(campaigns))
+        clocks = self._registry.columns.bucket_clock[self._registry.rows_of(rows.cell)]
+        old = rows.is_timed & rows.is_for_arm & (rows.time < buckets.hourly_from(clocks))
+        kept, hours = packing.pack_rows(rows.take(~old)), packing.pack_rows(rows.take(old))
+        writes: list[Command] = []
+        for campaign in campaigns:
+            campaign.counts = packing.compress(kept.get(campaign.generation, b""), packing.ROW.itemsize)
+            campaign.recent = bytearray()
+            writes.append(("SET", layout.COUNTS + campaign.name, [campaign.counts]))
+            writes.append(("UNLINK", layout.RECENT + campaign.name, ()))
+            if packed := hours.get(campaign.generation):
+                campaign.hours.append(packing.compress(packed, packing.ROW.itemsize))
+                writes.append(("RPUSH", layout.HOURS + campaign.name, campaign.hours[-1:]))
+        return writes
+
+    def _add_to_totals(self, rows: Rows) -> ChangedArms:
+        changed: ChangedArms = defaultdict(dict)
+        for generation, number, measure, count, value in counts.totals(rows):
+            campaign = self._registry.by_generation[generation]
+            summary = campaign.summary
+            if number == cells.NO_ARM:
+                summary.fallbacks += count * (measure == Measure.IMPRESSIONS)
+                continue
+            arm = changed[campaign][number] = campaign.totals[number]
+            if measure == Measure.IMPRESSIONS:
+                before, arm.impressions = arm.impressions, arm.impressions + count
+                summary.impressions += count
+            elif measure == Measure.CLICKS:
+                before, arm.clicks = arm.clicks, arm.clicks + count
+                summary.clicks += count
+            else:
+                before, arm.conversions = arm.conversions, arm.conversions + count
+                summary.conversions += count
+                arm.revenue += value
+                summary.revenue += value
+            if (before ^ before + count) >> max(before.bit_length() - 4, 0):  # one of its first four bits has changed
+                self.changing_fast.add(campaign)
+        return changed
+
+    def _check_totals(self, campaigns: Sequence[CampaignState]) -> None:
+        """Work out the totals of campaigns that were loaded, and raise ValueError unless their summaries agree."""
+        stored = [_totals_of(campaign) for campaign in campaigns]
+        for summary in (campaign.summary for campaign in campaigns):
+            summary.impressions = summary.clicks = summary.conversions = summary.revenue = summary.fallbacks = 0
+        self._add_to_totals(_rows_of(campaigns))
+        if stored != [_totals_of(campaign) for campaign in campaigns]:
+            raise ValueError("a campaign's counts disagree with its summary")
+
+
+def _rows_of(campaigns: Sequence[CampaignState]) -> Rows:
+    rows = packing.unpack_rows([packing.decompress(c.counts, packing.ROW.itemsize) + c.recent for c in campaigns])
+    generations = np.array([campaign.generation for campaign in campaigns], np.int64)
+    return rows._replace(cell=cells.with_generation(rows.cell, generations[cells.generation_of(rows.cell)]))
+
+
+def _totals_of(campaign: CampaignState) -> Iterable[int]:
+    summary = campaign.summary
+    return summary.impressions, summary.clicks, summary.conversions, summary.revenue, summary.fallbacks

@@ -1,63 +1,74 @@
-"""Joins clicks to impressions. No I/O and no clock: the result depends on the log alone.
+"""The join: opens impressions, and hands each click, conversion and retraction its impression.
 
-The rules are stated for one event at a time:
+It has no I/O and no clock, so the result depends on the log alone. The rules are stated for one event at a time:
 
-- An impression whose key is open is a duplicate. Otherwise it is late if it is no newer than one that its campaign
-  has forgotten, as it may be a repeat of that. Otherwise it counts, and opens.
-- A click waits until its key is open. Then it is late if it is past the window, a duplicate if the impression has
-  been clicked, and otherwise counts.
-- What is open or waiting expires when log time reaches its deadline.
+- An impression whose key is open is a duplicate. Otherwise it is late if it is no newer than one of its campaign's that
+  has expired, as it may be a repeat of that. Otherwise it counts, and opens.
+- An outcome waits until its impression is known. `outcomes` has the rules from there.
+- What is open or waiting expires when log time reaches its deadline, unless a setting has been raised to cover it.
 
-They are applied to whole arrays. That gives the same answer within a run, a stretch of the log in which no setting
-changes and nothing expires, so a batch is cut into runs at control records and wherever log time crosses a deadline.
+They are applied to whole arrays. That gives the same answer within a run: a part of the log in which no setting changes
+and nothing expires. So a batch is cut into runs at control records, and wherever log time crosses a deadline.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
-from armwise.storage.ledger import CLICKED, TIME_MASK
 from xxhash import xxh3_64_intdigest
 
 from armwise.arrays import Ints
 from armwise.errors import ArmwiseError
-from armwise.schema import events, limits
-from armwise.schema.campaign import Campaign
-from armwise.schema.events import Click, Configure, Control, Reset, Totals
-from armwise.schema.rejected import Origin
-from armwise.storage import ledger
-from armwise.storage.layout import Head
+from armwise.schema import events
+from armwise.schema.events import Outcome
+from armwise.storage import cells, layout
+from armwise.storage.layout import TableHead
+from armwise.storage.store import Command
 from armwise_consumer.ingest.batch import Batch
-from armwise_consumer.ingest.lines import Lines
 from armwise_consumer.ingest.rejects import Reason, Rejects
-from armwise_consumer.join.counts import Tally
-from armwise_consumer.join.registry import REFUSED, CampaignRegistry
-from armwise_consumer.join.table import OpenImpressions
-from armwise_consumer.join.waiting import WaitingClick, WaitingClicks
+from armwise_consumer.join import deadlines
+from armwise_consumer.join.campaign import CampaignState
+from armwise_consumer.join.campaign_writes import campaign_writes
+from armwise_consumer.join.counts import Counts
+from armwise_consumer.join.deleted import DeletedNames
+from armwise_consumer.join.labels import REFUSED, Labels
+from armwise_consumer.join.outcomes import OutcomeJoin, Outcomes
+from armwise_consumer.join.registry import NO_CAMPAIGN, CampaignRegistry, salt_of
+from armwise_consumer.join.saved import SavedPartition
+from armwise_consumer.join.steering import Steering
+from armwise_consumer.join.table import CELL, TS, ExpiringTable
+from armwise_consumer.join.waiting import WaitingEvent, WaitingEvents
 
-_NEVER = 2**63 - 1
-_PADDED_BYTES = 1024  # a longer click waits without its unknown fields
+_PADDED_BYTES = 1024  # a longer event waits without its unknown fields
 
 
 class Columns(NamedTuple):
     """Events, one array for each of their parts."""
 
-    row: Ints
+    event: Ints  # its index in the batch
     key: Ints  # the fingerprint of its campaign and id
-    entry: Ints  # its ledger key; a click's has no arm, and the kind CLICKED
-    campaign: Ints
+    campaign: Ints  # its row in the registry's columns
+    cell: Ints  # negative for an outcome
     ts: Ints
     log_time: Ints
     deadline: Ints
 
+    def take(self, which: Ints | slice) -> "Columns":
+        return Columns._make(column[which] for column in self)
+
 
 class Join:
-    def __init__(self, head: Head, rejects: Rejects) -> None:
-        self._counters = head.events
-        self._rejects = rejects
-        self.roster = CampaignRegistry(head)
-        self.tally = Tally(self.roster)
-        self.open = OpenImpressions()
-        self.waiting = WaitingClicks()
+    def __init__(self, saved: SavedPartition, rejects: Rejects) -> None:
+        """Raises ValueError if what was saved is damaged."""
+        self._head, self._counters, self._rejects = saved.head, saved.head.events, rejects
+        campaigns = [CampaignState.load(name, campaign) for name, campaign in saved.campaigns.items()]
+        self.registry = CampaignRegistry(saved.head, campaigns, DeletedNames(saved.deleted))
+        self.counts = Counts(self.registry)
+        self._labels = Labels(self.registry)
+        self.steering = Steering(self.registry, self._labels, self.counts)
+        self._tables = {name: ExpiringTable(name, table) for name, table in saved.tables.items()}
+        self._open, clicked, orders = (self._tables[name] for name in (layout.OPEN, layout.CLICKED, layout.ORDERS))
+        self._outcomes = OutcomeJoin(self._counters, self.registry, self.counts, rejects, (self._open, clicked, orders))
+        self._waiting = WaitingEvents(saved.waiting)
 
     def apply(self, batch: Batch) -> None:
         lines, start = batch.lines, 0
@@ -66,142 +77,174 @@ class Join:
             self._apply_events(batch.between(start, end))
             self._expire(int(lines.log_times[row]))
             try:
-                self._steer(control, int(lines.log_times[row]))
+                self.steering.apply(control, int(lines.log_times[row]))
             except ArmwiseError as error:
                 self._rejects.add(lines[row], lines.origin(row), Reason.BAD_CHANGE, str(error))
             start = end
         self._apply_events(batch.between(start, len(batch.events)))
         self._expire(int(lines.log_times[-1]))
 
-    def next_deadline(self) -> int | None:
-        return min(self.open.deadlines() + self.waiting.deadlines(), default=None)
+    def writes(self) -> list[Command]:
+        """The writes that bring Redis up to date since this was last called. The head is updated, and not written."""
+        writes = campaign_writes(self.registry, self.counts, self._waiting) + self._waiting.writes()
+        for name, table in self._tables.items():
+            writes += table.changes.writes()
+            self._head.tables[name] = TableHead(len(table), table.deadlines())
+        deadline = min(self._next_deadline(), self.registry.deleted.next_deadline())
+        self._head.next_deadline = None if deadline == deadlines.NEVER else deadline
+        return writes
 
-    def _apply_events(self, batch: Batch) -> None:
-        if not batch.events:
-            return
-        rest = self._columns(batch)
-        while len(rest.row):
-            self._expire(int(rest.log_time[0]))
-            end = np.searchsorted(rest.log_time, min(rest.deadline.min(), self.next_deadline() or _NEVER))
-            self._run(Columns(*(column[:end] for column in rest)), batch.lines)
-            rest = Columns(*(column[end:] for column in rest))
-
-    def _columns(self, batch: Batch) -> Columns:
-        lines, codes = batch.lines, self.roster.codes(batch.events)
-        if (refused := codes == REFUSED).any():
-            detail = "events can start no more campaigns or arms here; declare a real one with `armwise campaign`"
-            for row in batch.rows[refused].tolist():
-                self._rejects.add(lines[row], lines.origin(row), Reason.OVER_LIMIT, detail)
-            batch, codes = batch.where(~refused), codes[~refused]
-
-        campaigns, campaign, log_time = self.roster.campaigns, codes & TIME_MASK, lines.log_times[batch.rows]
-        ids = np.fromiter(map(xxh3_64_intdigest, [event.id.encode() for event in batch.events]), np.uint64, len(codes))
-        tick = campaigns.tick[campaign]
-        return Columns(
-            row=batch.rows,
-            key=ids.view(np.int64) ^ campaigns.salt[campaign],
-            entry=codes & ~TIME_MASK | batch.ts - limits.EARLIEST_TS,
-            campaign=campaign,
-            ts=batch.ts,
-            log_time=log_time,
-            deadline=(np.maximum(log_time, batch.ts) + campaigns.life[campaign] + tick - 1) & -tick,
+    def saved(self) -> SavedPartition:
+        """The state as of the last `writes`, provided that nothing has been applied since."""
+        return SavedPartition(
+            head=self._head,
+            campaigns={name: campaign.saved() for name, campaign in self.registry.by_name.items()},
+            deleted=self.registry.deleted.until,
+            waiting=list(self._waiting),
+            tables={name: table.saved() for name, table in self._tables.items()},
         )
 
-    def _run(self, run: Columns, lines: Lines) -> None:
-        count = len(run.row)
-        self._counters.received += count
-        keys, group = np.unique(run.key, return_inverse=True)
-        slots = self.open.find(keys)
-        is_click = run.entry & CLICKED != 0
+    def _apply_events(self, batch: Batch) -> None:
+        # An impression's cell depends on whether its campaign is among the deleted, so cut there before naming cells.
+        while batch.events:
+            log_times = batch.lines.log_times[batch.rows]
+            self._expire(int(log_times[0]))
+            end = int(np.searchsorted(log_times, self.registry.deleted.next_deadline()))
+            self._apply_runs(batch.between(0, end))
+            batch = batch.between(end, len(batch.events))
 
-        # The index at which each key opens: -1 if it is open already, and `count` if it does not in this run.
-        opens_at = np.where(slots, -1, count)
-        recent = np.flatnonzero(~is_click & (run.ts > self.roster.campaigns.forgotten[run.campaign]))
+    def _apply_runs(self, batch: Batch) -> None:
+        rest = self._columns(batch)
+        while len(rest.event):
+            self._expire(int(rest.log_time[0]))
+            end = int(np.searchsorted(rest.log_time, min(rest.deadline.min(), self._next_deadline())))
+            self._run(rest.take(slice(end)), batch)
+            rest = rest.take(slice(end, None))
+
+    def _columns(self, batch: Batch) -> Columns:
+        columns, numbers = self.registry.columns, self._labels.numbers(batch.events)
+        for index in np.flatnonzero(numbers == REFUSED).tolist():
+            detail = "events can start no more campaigns or arms here; declare a real one with `armwise campaign`"
+            self._rejects.add(*batch.source(index), Reason.OVER_LIMIT, detail)
+
+        is_outcome = numbers < 0
+        campaign = np.where(is_outcome, ~numbers * (numbers != REFUSED), cells.generation_of(numbers))
+        salt = columns.salt[campaign]
+        for index in np.flatnonzero(campaign == NO_CAMPAIGN).tolist():
+            salt[index] = salt_of(batch.events[index].campaign)
+        ids = np.fromiter(
+            map(xxh3_64_intdigest, [event.id.encode() for event in batch.events]), np.uint64, len(numbers)
+        )
+        log_time, lifetime = batch.lines.log_times[batch.rows], columns.lifetime[campaign]
+        all_columns = Columns(
+            event=np.arange(len(numbers)),
+            key=ids.view(np.int64) ^ salt,
+            campaign=campaign,
+            cell=np.where(is_outcome, -1, cells.with_generation(numbers, columns.generation[campaign])),
+            ts=batch.ts,
+            log_time=log_time,
+            deadline=deadlines.rounded_up(np.maximum(log_time, batch.ts) + lifetime, lifetime),
+        )
+        return all_columns.take(np.flatnonzero(numbers != REFUSED)) if (numbers == REFUSED).any() else all_columns
+
+    def _run(self, run: Columns, batch: Batch) -> None:
+        count, is_outcome = len(run.event), run.cell < 0
+        self._counters.received += count
+
+        # The place in the run at which each key opens: -1 if it is open already, and `count` if it does not open.
+        keys, group = np.unique(run.key, return_inverse=True)
+        opens_at = np.where(self._open.find(keys), -1, count)
+        recent = np.flatnonzero(~is_outcome & (run.ts > self.registry.columns.expired_watermark[run.campaign]))
         np.minimum.at(opens_at, group[recent], recent)
         since_opening = np.arange(count) - opens_at[group]
+        before, after = since_opening < 0, since_opening > 0
 
-        new = np.flatnonzero(since_opening == 0)
-        new_keys, new_entries = run.key[new], run.entry[new]
-        slots[group[new]] = self.open.add(new_keys, new_entries, run.deadline[new])
-        self.tally.add_impressions(new_entries, run.log_time[new])
-        self._counters.impressions += len(new)
-        self._counters.duplicate += int(np.count_nonzero(~is_click & (since_opening > 0)))
-        for row in run.row[~is_click & (since_opening < 0)].tolist():
+        self._settle(run.take(np.flatnonzero(is_outcome & before)), batch)
+        self._reject_expired(run.take(np.flatnonzero(~is_outcome & before)), batch)
+        self._open_impressions(run.take(np.flatnonzero(since_opening == 0)))
+        self._count_duplicates(run.take(np.flatnonzero(~is_outcome & after)))
+        self._settle(run.take(np.flatnonzero(is_outcome & after)), batch)
+
+    def _open_impressions(self, new: Columns) -> None:
+        if not len(new.event):
+            return
+        self._open.add(np.column_stack([new.key, new.ts, new.cell]), new.deadline)
+        self.counts.add_impressions(new.campaign, new.cell, new.ts, new.log_time)
+        self._counters.impressions += len(new.event)
+        if claimed := self._waiting.claim(new.key):
+            self._counters.waiting -= len(claimed)
+            numbers = [(e.key, e.ts, e.log_time, self.registry.row_of(e.campaign)) for e in claimed]
+            key, ts, log_time, row = np.array(numbers).T.copy()
+            decoded = [cast(Outcome, events.decode_leniently(event.line)) for event in claimed]
+            self._outcomes.settle(
+                Outcomes(decoded, key, ts, log_time, row, lambda i: (claimed[i].line, claimed[i].origin))
+            )
+
+    def _count_duplicates(self, repeats: Columns) -> None:
+        """One id with two arms means that a retry was given another answer, and its click may go to the wrong arm."""
+        if not len(repeats.event):
+            return
+        self._counters.duplicate += len(repeats.event)
+        first = self._open.entries(self._open.find(repeats.key))[:, CELL]
+        generation = cells.generation_of(first)
+        conflicts = (generation == cells.generation_of(repeats.cell)) & (
+            cells.arm_of(first) != cells.arm_of(repeats.cell)
+        )
+        for campaign in filter(None, map(self.registry.by_generation.get, generation[conflicts].tolist())):
+            self._head.conflicts += 1
+            campaign.summary.conflicts += 1
+            self.registry.summarised.add(campaign)
+
+    def _reject_expired(self, impressions: Columns, batch: Batch) -> None:
+        for index in impressions.event.tolist():
             detail = "impressions as old as this one have expired; `keep` sets how long they are remembered"
-            self._rejects.add(lines[row], lines.origin(row), Reason.FORGOTTEN, detail)
+            self._rejects.add(*batch.source(index), Reason.FORGOTTEN, detail)
+            self.registry.note_rejected(batch.events[index].campaign)
 
-        clicks = np.flatnonzero(is_click)
-        found = slots[group[clicks]]
-        self._settle_waiting(self.waiting.claim(new_keys))
-        self._settle_new(run, clicks[found != 0], found[found != 0], lines)
-        self._hold(run, clicks[found == 0], lines)
+    def _settle(self, run: Columns, batch: Batch) -> None:
+        if not (places := run.event.tolist()):
+            return
+        decoded = cast(list[Outcome], [batch.events[index] for index in places])
+        outcomes = Outcomes(decoded, run.key, run.ts, run.log_time, run.campaign, lambda i: batch.source(places[i]))
+        for i in np.flatnonzero(self._outcomes.settle(outcomes)).tolist():
+            line, origin = outcomes.source(i)
+            line = line if len(line) < _PADDED_BYTES else events.encode(decoded[i])
+            times = run.ts.item(i), run.log_time.item(i), run.deadline.item(i)
+            self._waiting.add(WaitingEvent(decoded[i].campaign, run.key.item(i), *times, origin, line))
+            self._counters.waiting += 1
 
-    def _settle_waiting(self, clicks: list[WaitingClick]) -> None:
-        if clicks:
-            self._counters.waiting -= len(clicks)
-            keys, ts, log_times = np.array([(click.key, click.ts, click.log_time) for click in clicks]).T
-            for index, delay in self._settle(self.open.find(keys), ts, log_times):
-                self._reject_late(clicks[index].line, clicks[index].origin, delay)
-
-    def _settle_new(self, run: Columns, clicks: Ints, slots: Ints, lines: Lines) -> None:
-        if len(clicks):
-            for index, delay in self._settle(slots, run.ts[clicks], run.log_time[clicks]):
-                row = int(run.row[clicks[index]])
-                self._reject_late(lines[row], lines.origin(row), delay)
-
-    def _settle(self, slots: Ints, ts: Ints, log_times: Ints) -> list[tuple[int, int]]:
-        """Count clicks, given in order, on open impressions. Returns the index and delay of each late one."""
-        entries = self.open.entries(slots)
-        delays = np.maximum(ts - ledger.ts_of(entries), 0)
-        late = delays > self.roster.campaigns.window[self.roster.arms.campaign[ledger.arm_of(entries)]]
-        candidates = np.flatnonzero(~late & (entries & CLICKED == 0))
-        counted = candidates[np.unique(slots[candidates], return_index=True)[1]]
-        self.open.mark_clicked(slots[counted])
-        self.tally.add_clicks(entries[counted], delays[counted], log_times[counted])
-        self._counters.clicks += len(counted)
-        self._counters.duplicate += int(np.count_nonzero(~late)) - len(counted)
-        return list(zip(np.flatnonzero(late).tolist(), delays[late].tolist(), strict=True))
-
-    def _reject_late(self, line: bytes, origin: Origin, delay: int) -> None:
-        click = events.decode(line)
-        unstamped = isinstance(click, Click) and click.ts is None
-        reason = Reason.PAST_WINDOW_WITHOUT_TS if unstamped else Reason.PAST_WINDOW
-        self._rejects.add(line, origin, reason, f"it is {delay / 1000:,.1f} s after its impression")
-
-    def _hold(self, run: Columns, clicks: Ints, lines: Lines) -> None:
-        self._counters.waiting += len(clicks)
-        serials = self._counters.received - len(run.row) + clicks
-        columns = (column[clicks].tolist() for column in (run.row, run.key, run.ts, run.log_time, run.deadline))
-        for serial, row, key, ts, log_time, deadline in zip(serials.tolist(), *columns, strict=True):
-            line = lines[row] if lines.sizes[row] < _PADDED_BYTES else events.encode(events.decode(lines[row]))
-            self.waiting.add(WaitingClick(serial, key, ts, log_time, deadline, lines.origin(row), line))
+    def _next_deadline(self) -> int:
+        of_tables = [deadline for table in self._tables.values() for deadline in table.deadlines()]
+        return min(of_tables + self._waiting.deadlines(), default=deadlines.NEVER)
 
     def _expire(self, log_time: int) -> None:
-        for entries in self.open.expire(log_time):
-            self.tally.forget(entries)
-        for click in self.waiting.expire(log_time):
-            self._counters.waiting -= 1
-            detail = "it waited for the campaign's `window` and `keep`"
-            self._rejects.add(click.line, click.origin, Reason.NO_IMPRESSION, detail)
+        while (deadline := self._next_deadline()) <= log_time:
+            self._close_impressions(deadline)
+            self._outcomes.expire(deadline)
+            self._give_up_waiting(deadline)
+        self.registry.deleted.expire(log_time)
 
-    def _steer(self, control: Control, log_time: int) -> None:
-        """Apply a control record whole, or raise and change nothing."""
-        roster, name = self.roster, control.campaign
-        member = roster.get(name)
-        match control:
-            case Configure():
-                settings = (member.settings if member else Campaign()).changed(
-                    control, list(member.ids if member else ())
-                )
-                roster.configure(roster.enrol(name, settings.arms), settings)
-            case Reset():
-                member = roster.enrol(name)
-                roster.reset(member)
-                self.tally.clear(member)
-            case Totals() if not (member and control.id in member.imports):
-                if member and len(member.imports) >= limits.MAX_IMPORTS:
-                    raise ArmwiseError(f"a campaign takes at most {limits.MAX_IMPORTS:,} imports")
-                member = roster.enrol(name, control.arms)
-                member.imports.append(control.id)
-                roster.revised.add(member.index)
-                self.tally.add_totals(member, control.arms, log_time)
+    def _close_impressions(self, deadline: int) -> None:
+        for entries in self._open.expire(deadline):
+            row = self.registry.rows_of(entries[:, CELL])
+            later = deadlines.renewed(
+                entries[:, TS], self.registry.columns.lifetime[row] * (row != NO_CAMPAIGN), deadline
+            )
+            self._open.add(entries[later > 0], later[later > 0])
+            closed = (later == 0) & (row != NO_CAMPAIGN)
+            self.counts.close_impressions(row[closed], entries[closed, TS])
+
+    def _give_up_waiting(self, deadline: int) -> None:
+        if not (due := self._waiting.expire(deadline)):
+            return
+        ts, row = np.array([(event.ts, self.registry.row_of(event.campaign)) for event in due]).T
+        later = deadlines.renewed(ts, self.registry.columns.lifetime[row], deadline).tolist()
+        for event, until in zip(due, later, strict=True):
+            if until:
+                event.deadline = until
+                self._waiting.put_back(event)
+                continue
+            self._counters.waiting -= 1
+            reason = Reason.unmatched(events.decode_leniently(event.line))
+            self._rejects.add(event.line, event.origin, reason, "it waited for the campaign's `window` and `keep`")
+            self.registry.note_rejected(event.campaign)

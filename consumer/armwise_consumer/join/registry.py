@@ -1,11 +1,8 @@
-"""A partition's campaigns and arms: numbers for their names, and their settings as columns for the join."""
+"""A partition's campaigns: their names, their limits, and their settings and clocks as columns for the join."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
 
-import msgspec
 import numpy as np
-from armwise.storage.ledger import ARM_SHIFT, CLICKED, HOLDOUT, SHOWN, TIME_MASK
 from xxhash import xxh3_64_intdigest
 
 from armwise.arrays import Ints
@@ -13,182 +10,151 @@ from armwise.config.durations import millis
 from armwise.errors import ArmwiseError
 from armwise.schema import limits
 from armwise.schema.campaign import Campaign
-from armwise.schema.events import Event
-from armwise.storage import layout
-from armwise.storage.layout import About, Head
+from armwise.storage import cells
+from armwise.storage.layout import Head
+from armwise_consumer.join.campaign import DEFAULTS, ArmTotals, CampaignState
+from armwise_consumer.join.deleted import DeletedNames
 
-REFUSED = TIME_MASK  # in place of a code, for an event past a limit
+NO_CAMPAIGN = 0  # the row that stands for a campaign that does not exist; it has the default settings
 
-_DEFAULTS = Campaign()
-_TICKS_BITS = 6  # deadlines are rounded up by a 32nd to a 64th of `window` + `keep`
-
-Label = tuple[str, str | None, bool | None]  # an event's campaign, arm and holdout mark
+CLOCKS = "first", "impression_clock", "click_clock", "conversion_clock", "bucket_clock", "expired_watermark"
 
 
-def _column() -> Ints:
-    return np.zeros(16, np.int64)
+class CampaignColumns:
+    """A row for each campaign. The clocks are those of `layout.Summary`."""
 
+    def __init__(self) -> None:
+        self.generation, self.salt, self.window, self.conversion_window, self.lifetime = np.zeros((5, 1), np.int64)
+        self.first, self.impression_clock, self.click_clock, self.conversion_clock = np.zeros((4, 1), np.int64)
+        self.bucket_clock, self.expired_watermark = np.zeros((2, 1), np.int64)
+        self.set_timings(NO_CAMPAIGN, DEFAULTS)
 
-@dataclass
-class _Columns:
-    impressions: Ints = field(default_factory=_column)
-    clicks: Ints = field(default_factory=_column)
+    def fill(self, campaign: CampaignState) -> None:
+        if (row := campaign.row) >= len(self.generation):
+            for name, column in vars(self).items():
+                setattr(self, name, np.pad(column, (0, row + 1)))
+        self.generation[row], self.salt[row] = campaign.generation, salt_of(campaign.name)
+        self.set_timings(row, campaign.settings)
+        for clock in CLOCKS:
+            getattr(self, clock)[row] = getattr(campaign.summary, clock)
 
-    def reserve(self, index: int) -> None:
-        if index >= len(self.impressions):
-            for name, values in vars(self).items():
-                setattr(self, name, np.pad(values, (0, index)))
-
-
-@dataclass
-class CampaignColumns(_Columns):
-    salt: Ints = field(default_factory=_column)  # mixed into its fingerprints
-    window: Ints = field(default_factory=_column)
-    life: Ints = field(default_factory=_column)  # `window` + `keep`
-    tick: Ints = field(default_factory=_column)  # a power of two, so that campaigns share deadlines
-    # The rest is as in `layout.Summary`.
-    first: Ints = field(default_factory=_column)
-    impression_clock: Ints = field(default_factory=_column)
-    click_clock: Ints = field(default_factory=_column)
-    forgotten: Ints = field(default_factory=_column)
-    revision: Ints = field(default_factory=_column)
-
-    def progress(self) -> list[Ints]:
-        """What a reset clears, in the order of `layout.Summary`."""
-        return [self.impressions, self.clicks, self.first, self.impression_clock, self.click_clock, self.forgotten]
-
-
-@dataclass
-class ArmColumns(_Columns):
-    campaign: Ints = field(default_factory=_column)
-    place: Ints = field(default_factory=_column)  # within its campaign; -1 once retired
-
-
-@dataclass(slots=True)
-class Member:
-    """One campaign."""
-
-    name: str
-    index: int
-    settings: Campaign = _DEFAULTS
-    ids: dict[str, int] = field(default_factory=dict)  # by arm, in the order of their places
-    retired: list[int] = field(default_factory=list)
-    imports: list[str] = field(default_factory=list)
-
-    def about(self) -> bytes:
-        settings = msgspec.Raw(self.settings.model_dump_json())
-        return layout.write(About(settings, list(self.ids), list(self.ids.values()), self.retired, self.imports))
-
-
-class _Codes(dict[Label, int]):
-    def __init__(self, admit: Callable[[Label], int]) -> None:
-        self._admit = admit
-
-    def __missing__(self, label: Label) -> int:
-        if (code := self._admit(label)) != REFUSED:
-            self[label] = code
-        return code
+    def set_timings(self, row: int, settings: Campaign) -> None:
+        self.window[row], self.conversion_window[row] = millis(settings.window), millis(settings.conversion_window)
+        self.lifetime[row] = millis(settings.window + settings.keep)
 
 
 class CampaignRegistry:
-    def __init__(self, head: Head) -> None:
+    def __init__(self, head: Head, campaigns: Iterable[CampaignState], deleted: DeletedNames) -> None:
         self._head = head
-        self._by_name: dict[str, Member] = {}
-        self._codes = _Codes(self._admit)
-        self.members: list[Member] = []
-        self.arm_names: dict[int, str] = {}  # by id
-        self.campaigns = CampaignColumns()
-        self.arms = ArmColumns()
-        self.revised: set[int] = set()  # the campaigns whose `About` Redis has yet to get
+        self.by_name: dict[str, CampaignState] = {}
+        self.by_generation: dict[int, CampaignState] = {}
+        self.columns = CampaignColumns()
+        self.deleted = deleted
+        self._free_rows: list[int] = []
+        self._arms = 0
+        for campaign in campaigns:
+            self._add(campaign)
 
-    def get(self, name: str) -> Member | None:
-        return self._by_name.get(name)
+        # What Redis has yet to be told.
+        self.removed: set[str] = set()
+        self.rewritten: set[CampaignState] = set()  # all of these campaigns' keys
+        self.revised: set[CampaignState] = set()  # their `About` and history
+        self.new_contexts: dict[CampaignState, int] = {}  # from this byte on
+        self.summarised: set[CampaignState] = set()  # their `Summary`
 
-    def codes(self, events: list[Event]) -> Ints:
-        """For each event, a ledger key with the campaign's index in place of the time. Admits new names."""
-        codes = self._codes
-        return np.fromiter([codes[event.campaign, event.arm, event.holdout] for event in events], np.int64, len(events))
+    def row_of(self, name: str) -> int:
+        return campaign.row if (campaign := self.by_name.get(name)) else NO_CAMPAIGN
 
-    def enrol(self, name: str, arms: Iterable[str] = (), *, declared: bool = True) -> Member:
-        """The campaign, started if it is new, with an id for each of `arms`. Past a limit, raise and change nothing."""
-        member = self._by_name.get(name)
-        known = member.ids if member else {}
-        new = [arm for arm in arms if arm not in known]
-        if not member and len(self.members) >= limits.room(limits.MAX_PARTITION_CAMPAIGNS, declared=declared):
+    def rows_of(self, cell: Ints) -> Ints:
+        """The row of each cell's campaign. A generation that has ended has NO_CAMPAIGN."""
+        generations, which = np.unique(cells.generation_of(cell), return_inverse=True)
+        campaigns = map(self.by_generation.get, generations.tolist())
+        return np.array([campaign.row if campaign else NO_CAMPAIGN for campaign in campaigns], np.int64)[which]
+
+    def admit(self, name: str, arms: Iterable[str] = (), *, declared: bool) -> CampaignState:
+        """The campaign, started if it is new, with a number for each arm. Past a limit, raise and change nothing."""
+        campaign = self.by_name.get(name)
+        known, last_arm = (campaign.arms, campaign.last_arm) if campaign else ({}, 0)
+        new = [arm for arm in dict.fromkeys(arms) if arm not in known]
+        if not campaign and len(self.by_name) >= limits.room(limits.MAX_PARTITION_CAMPAIGNS, declared=declared):
             raise ArmwiseError(f"a partition holds at most {limits.MAX_PARTITION_CAMPAIGNS:,} campaigns")
         if new and len(known) + len(new) > limits.room(limits.MAX_ARMS, declared=declared):
             raise ArmwiseError(f"a campaign has at most {limits.MAX_ARMS:,} arms")
-        self._check_room(len(new), declared=declared)
-        member = member or self._start(name)
-        for arm in new:
-            self._place(member, arm, self._head.arm_ids)
-            self._head.arm_ids += 1
-            self.revised.add(member.index)
-        return member
-
-    def configure(self, member: Member, settings: Campaign) -> None:
-        member.settings = settings
-        window, life = millis(settings.window), millis(settings.window + settings.keep)
-        self.campaigns.window[member.index] = window
-        self.campaigns.life[member.index] = life
-        self.campaigns.tick[member.index] = 1 << max(life.bit_length() - _TICKS_BITS, 0)
-        self.revised.add(member.index)
-
-    def reset(self, member: Member) -> None:
-        """Retire the campaign's arms, so that impressions still open teach nothing, and enrol the declared anew."""
-        self._check_room(len(member.settings.arms), declared=True)
-        for arm, arm_id in member.ids.items():
-            self.arms.place[arm_id] = -1
-            member.retired.append(arm_id)
-            del self.arm_names[arm_id]
-            for holdout in (None, False, True):
-                self._codes.pop((member.name, arm, holdout), None)
-        member.ids, member.imports = {}, []
-        for column in self.campaigns.progress():
-            column[member.index] = 0
-        self.revised.add(member.index)
-        self.enrol(member.name, member.settings.arms)
-
-    def restore(self, name: str, about: About) -> Member:
-        member = self._start(name)
-        self.configure(member, layout.read_settings(bytes(about.settings)))
-        for arm, arm_id in zip(about.arms, about.ids, strict=True):
-            self._place(member, arm, arm_id)
-        member.retired, member.imports = about.retired, about.imports
-        self.arms.reserve(max(about.retired, default=0))
-        self.arms.campaign[about.retired], self.arms.place[about.retired] = member.index, -1
-        self.revised.discard(member.index)
-        return member
-
-    def _admit(self, label: Label) -> int:
-        name, arm, holdout = label
-        try:
-            member = self._by_name.get(name) or self.enrol(name, declared=False)
-            if arm is None:
-                return CLICKED | member.index
-            arm_id = self.enrol(name, [arm], declared=False).ids[arm]
-        except ArmwiseError:
-            return REFUSED
-        return _signed(arm_id << ARM_SHIFT) | (HOLDOUT if holdout else SHOWN) | member.index
-
-    def _check_room(self, arms: int, *, declared: bool) -> None:
-        if arms and self._head.arm_ids + arms > limits.room(limits.MAX_PARTITION_ARMS, declared=declared):
+        if new and self._arms + len(new) > limits.room(limits.MAX_PARTITION_ARMS, declared=declared):
             raise ArmwiseError(f"a partition holds at most {limits.MAX_PARTITION_ARMS:,} arms")
+        if last_arm + len(new) > cells.LAST_ARM:
+            raise ArmwiseError(f"a campaign takes {cells.LAST_ARM:,} arms between resets, removed ones included")
 
-    def _start(self, name: str) -> Member:
-        member = self._by_name[name] = Member(name, len(self.members))
-        self.members.append(member)
-        self.campaigns.reserve(member.index)
-        self.campaigns.salt[member.index] = _signed(xxh3_64_intdigest(name.encode(), seed=1))
-        self.configure(member, _DEFAULTS)
-        return member
+        campaign = campaign or self._start(name)
+        for arm in new:
+            campaign.arms[arm] = campaign.last_arm = campaign.last_arm + 1
+            campaign.totals[campaign.last_arm] = ArmTotals(arm)
+            self.revised.add(campaign)
+        self._arms += len(new)
+        return campaign
 
-    def _place(self, member: Member, arm: str, arm_id: int) -> None:
-        self.arms.reserve(arm_id)
-        self.arms.campaign[arm_id], self.arms.place[arm_id] = member.index, len(member.ids)
-        member.ids[arm] = arm_id
-        self.arm_names[arm_id] = arm
+    def context_number(
+        self, campaign: CampaignState, position: int, eligible: int, values: Iterable[tuple[str, str]]
+    ) -> int:
+        contexts = campaign.contexts
+        known_values, known_bytes = len(contexts.values), len(contexts.packed)
+        number = contexts.number(position, eligible, values)
+        if len(contexts.values) > known_values:
+            self.revised.add(campaign)
+        if len(contexts.packed) > known_bytes:
+            self.new_contexts.setdefault(campaign, known_bytes)
+        return number
+
+    def configure(self, campaign: CampaignState, settings: Campaign) -> None:
+        campaign.settings = settings
+        self.columns.set_timings(campaign.row, settings)
+        self.revised.add(campaign)
+
+    def note_rejected(self, name: str) -> None:
+        if campaign := self.by_name.get(name):
+            campaign.summary.rejected += 1
+            self.summarised.add(campaign)
+
+    def at(self, rows: Ints) -> list[CampaignState]:
+        """The distinct campaigns in these rows."""
+        generations = self.columns.generation[np.unique(rows)].tolist()
+        return [self.by_generation[generation] for generation in generations if generation != cells.NO_GENERATION]
+
+    def remove_arms(self, campaign: CampaignState, arms: Collection[str]) -> None:
+        for arm in arms:
+            del campaign.totals[campaign.arms.pop(arm)]
+        self._arms -= len(arms)
+        self.rewritten.add(campaign)
+
+    def remove(self, campaign: CampaignState) -> None:
+        """End its generation. Impressions that are still open then teach nothing."""
+        del self.by_name[campaign.name], self.by_generation[campaign.generation]
+        self._free_rows.append(campaign.row)
+        self._arms -= len(campaign.arms)
+        self.removed.add(campaign.name)
+        for unsaved in (self.rewritten, self.revised, self.summarised):
+            unsaved.discard(campaign)
+        self.new_contexts.pop(campaign, None)
+
+    def _start(self, name: str) -> CampaignState:
+        self._head.generations += 1
+        self._add(campaign := CampaignState(name, self._head.generations))
+        self.deleted.discard(name)
+        self.removed.discard(name)
+        self.rewritten.add(campaign)
+        return campaign
+
+    def _add(self, campaign: CampaignState) -> None:
+        campaign.row = self._free_rows.pop() if self._free_rows else len(self.by_name) + 1
+        self.by_name[campaign.name] = self.by_generation[campaign.generation] = campaign
+        self.columns.fill(campaign)
+        self._arms += len(campaign.arms)
 
 
-def _signed(bits: int) -> int:
+def salt_of(campaign: str) -> int:
+    """What is mixed into the fingerprints of a campaign's ids."""
+    return signed(xxh3_64_intdigest(campaign.encode(), seed=1))
+
+
+def signed(bits: int) -> int:
     return bits - (bits >> 63 << 64)

@@ -18,7 +18,10 @@ from armwise.storage import layout
 from armwise.storage.homes import Homed
 from armwise.storage.log import Log
 from armwise.storage.store import FORMAT
-from armwise_consumer.recovery.saved import SavedPartition
+from armwise_consumer.join.saved import SavedPartition
+from armwise_consumer.recovery import format1
+
+_read_saved = msgspec.msgpack.Decoder(SavedPartition).decode
 
 
 class Piece(Homed):
@@ -42,12 +45,12 @@ class CheckpointTopic(NamedTuple):
         return cls(min(log.ensure_topics(homes), homes), log.topic_id(log.topics.checkpoints))
 
 
-def pieces(partition: int, image: SavedPartition) -> Iterator[tuple[bytes, bytes]]:
+def pieces(partition: int, saved: SavedPartition) -> Iterator[tuple[bytes, bytes]]:
     """The key and value of each record of a checkpoint."""
-    data = memoryview(msgspec.msgpack.encode(image))
-    slot, digest = image.head.checkpoints % 2, xxh3_64_intdigest(data)
+    data = memoryview(msgspec.msgpack.encode(saved))
+    slot, digest = saved.head.checkpoints % 2, xxh3_64_intdigest(data)
     for number, start in enumerate(range(0, len(data), MAX_LINE_BYTES)):
-        piece = Piece(image.head.homes, FORMAT, partition, slot, number, digest, data[start : start + MAX_LINE_BYTES])
+        piece = Piece(saved.head.homes, FORMAT, partition, slot, number, digest, data[start : start + MAX_LINE_BYTES])
         yield f"{partition}/{slot}/{number}".encode(), msgspec.msgpack.encode(piece)
 
 
@@ -56,20 +59,20 @@ def checkpoints(log: Log, partition: int, homes: int) -> Iterator[SavedPartition
     slots: dict[int, dict[int, Piece]] = defaultdict(dict)
     for piece in _read(log, partition, homes):
         slots[piece.slot][piece.number] = piece
-    images = []
+    copies = []
     for found in slots.values():
-        digest = found[min(found)].digest
+        digest, format = found[min(found)].digest, found[min(found)].format
         data = b"".join(piece.data for _, piece in sorted(found.items()) if piece.digest == digest)
         found.clear()
         if xxh3_64_intdigest(data) == digest:
             with layout.reading(f"partition {partition}'s checkpoint"):
-                images.append(msgspec.msgpack.decode(data, type=SavedPartition))
-    return iter(sorted(images, key=progress, reverse=True))
+                copies.append(_read_saved(data) if format == FORMAT else format1.from_checkpoint(data))
+    return iter(sorted(copies, key=progress, reverse=True))
 
 
-def progress(image: SavedPartition) -> tuple[int, int]:
-    """Orders images of one partition. Offsets may start again after a loss."""
-    return image.head.losses, image.head.offset
+def progress(saved: SavedPartition) -> tuple[int, int]:
+    """Orders copies of one partition. Offsets may start again after a loss."""
+    return saved.head.losses, saved.head.offset
 
 
 def _read(log: Log, partition: int, homes: int) -> Iterator[Piece]:
@@ -77,10 +80,10 @@ def _read(log: Log, partition: int, homes: int) -> Iterator[Piece]:
         spans = log.spans(log.topics.checkpoints)
     except Gap:  # deleted, and not yet made again
         return
-    shelf = partition % min(len(spans), homes)
-    if spans[shelf].start == spans[shelf].end:
+    kept_on = partition % min(len(spans), homes)
+    if spans[kept_on].start == spans[kept_on].end:
         return
-    for records in log.scan(log.topics.checkpoints, shelf, *spans[shelf]):
+    for records in log.scan(log.topics.checkpoints, kept_on, *spans[kept_on]):
         for value in records.values:
             try:
                 piece = msgspec.msgpack.decode(value, type=Piece)

@@ -1,45 +1,50 @@
-"""Checks that an image's parts fit together, so that damage is named on loading and cannot crash the join later."""
+"""Checks that a saved partition's parts fit together, so that damage is named on loading and cannot crash the join."""
+
+from itertools import pairwise
 
 import numpy as np
 
 from armwise.schema import events
-from armwise.storage import layout, ledger
-from armwise_consumer.recovery.saved import SavedPartition
+from armwise.storage import cells, layout
+from armwise_consumer.join.campaign import SavedCampaign
+from armwise_consumer.join.contexts import PLAIN_ONLY
+from armwise_consumer.join.registry import CLOCKS
+from armwise_consumer.join.saved import TABLE_WIDTHS, SavedPartition
 
 _LARGEST = 2**62  # leaves room to add to a number in 64 bits
 
 
-def check_image(image: SavedPartition) -> None:
-    """Raise ValueError unless a consumer could have written this."""
-    head = image.head
-    numbers = [head.offset, head.log_time, head.checkpoint_time, *(head.last_record or ()), *image.open]
-    for campaign in image.campaigns.values():
-        summary = campaign.summary
-        numbers += summary.first, summary.impression_clock, summary.click_clock, summary.forgotten, summary.revision
-    for click in image.waiting:
-        numbers += click.ts, click.log_time, click.deadline, click.serial
-        if not isinstance(events.decode(click.line), events.Click) or not -(2**63) <= click.key < 2**63:
-            raise ValueError("something other than a click is waiting")
+def check_consistency(saved: SavedPartition) -> None:
+    """Raise ValueError unless a consumer could have written this. Counts and tables are checked as they load."""
+    head = saved.head
+    numbers = [head.offset, head.log_time, head.checkpoint_time, *(head.last_record or ()), *saved.deleted.values()]
+    numbers += (deadline for table in saved.tables.values() for deadline in table.chunks)
+    numbers += (getattr(campaign.summary, clock) for campaign in saved.campaigns.values() for clock in CLOCKS)
+    for event in saved.waiting:
+        numbers += event.ts, event.log_time, event.deadline, event.serial
+        if not isinstance(events.decode_leniently(event.line), events.Outcome) or not -(2**63) <= event.key < 2**63:
+            raise ValueError("something other than a click, a conversion or a retraction is waiting")
     if not 0 <= head.epoch < 2**31 or not 0 <= min(numbers) <= max(numbers) < _LARGEST:
         raise ValueError("a time or an offset is out of range")
-    _check_arms(image)
+    if len(saved.waiting) != head.events.waiting:
+        raise ValueError("waiting events are missing")
+    if {name: table.width for name, table in saved.tables.items()} != TABLE_WIDTHS:
+        raise ValueError("a table is missing")
+
+    generations = {_check_campaign(name, campaign) for name, campaign in saved.campaigns.items()}
+    if len(generations) != len(saved.campaigns) or not all(0 < number <= head.generations for number in generations):
+        raise ValueError("the campaigns' generations are not those that were started")
 
 
-def _check_arms(image: SavedPartition) -> None:
-    ids, sizes = [], []
-    for name, campaign in image.campaigns.items():
-        about = layout.read_about(campaign.about)
-        arms = set(about.arms)
-        if len(arms) != len(about.ids) or not arms.issuperset(layout.read_settings(bytes(about.settings)).arms):
-            raise ValueError(f"campaign {name!r} does not have one id for each arm")
-        ids += about.ids + about.retired
-        sizes.append(len(arms))
-    if len(ids) != image.head.arm_ids or sorted(ids) != list(range(len(ids))):
-        raise ValueError("the arms' ids are not those that were given out")
-
-    rows, owner = ledger.unpack([campaign.ledger for campaign in image.campaigns.values()])
-    if (ledger.arm_of(rows.keys) >= np.array(sizes, np.int64)[owner]).any():
-        raise ValueError("a ledger has an arm that its campaign does not have")
-    for chunks in image.open.values():
-        if any((ledger.arm_of(np.frombuffer(chunk, "<i8")[1::2]) >= len(ids)).any() for chunk in chunks):
-            raise ValueError("an open impression has an arm that no campaign has")
+def _check_campaign(name: str, campaign: SavedCampaign) -> int:
+    """Returns its generation."""
+    about = layout.read_about(campaign.about)
+    numbers = [cells.NO_ARM, *about.arms.values(), about.last_arm + 1]
+    if about.last_arm > cells.LAST_ARM or any(a >= b for a, b in pairwise(numbers)):
+        raise ValueError(f"campaign {name!r} does not have one number for each arm")
+    if not about.arms.keys() >= set(layout.read_settings(bytes(about.settings)).arms):
+        raise ValueError(f"campaign {name!r} declares an arm that has no number")
+    contexts = np.frombuffer(campaign.contexts, layout.CONTEXT)
+    if not campaign.contexts.startswith(PLAIN_ONLY) or contexts["values"].max() >= len(about.values):
+        raise ValueError(f"campaign {name!r} has lost contexts, or their values")
+    return about.generation

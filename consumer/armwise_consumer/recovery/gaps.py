@@ -1,11 +1,16 @@
 """Notices that the log is no longer the one that was counted, and finds where counting can go on."""
 
 import numpy as np
+from xxhash import xxh32_intdigest
 
 from armwise.errors import Gap
 from armwise.storage.layout import Head
-from armwise.storage.log import Log, Span
-from armwise_consumer.runtime.partition import identify
+from armwise.storage.log import Log, Records, Span
+
+
+def identify(records: Records, index: int) -> tuple[int, int]:
+    """A record's offset, and a digest that tells it from another written at that offset."""
+    return int(records.offsets[index]), xxh32_intdigest(records.values[index])
 
 
 def gap(cause: str) -> Gap:

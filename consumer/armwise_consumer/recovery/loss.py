@@ -7,29 +7,32 @@ from armwise.errors import ArmwiseError
 from armwise.storage.homes import fix_homes
 from armwise.storage.layout import Head
 from armwise.storage.log import Log
+from armwise.storage.pending import drop_pending
 from armwise.storage.store import Store
 from armwise_consumer.recovery import gaps
 from armwise_consumer.recovery.checkpoint import CheckpointTopic
 from armwise_consumer.runtime.lease import Fenced, Lease
 from armwise_consumer.runtime.retry import Retry
-from armwise_consumer.runtime.writer import Outbox
+from armwise_consumer.runtime.writer import KafkaWriter
 
 
 def accept_loss(log: Log, store: Store) -> list[str]:
     """Move each partition with a gap to the first record that it has not counted. Returns what was accepted."""
     homes, topic = fix_homes(log, store), log.topics.events
+    store.upgrade()
     topic_id, spans = log.topic_id(topic), log.spans(topic)
     no_retry = Retry(threading.Event())
     no_retry.stop.set()
 
     causes = []
-    with closing(Outbox(log, homes, no_retry)) as outbox:
+    with closing(KafkaWriter(log, homes, no_retry)) as writer:
         for number, span in spans.items():
-            lease = Lease(number, store, outbox, no_retry)
+            lease = Lease(number, store, writer, no_retry)
             try:
                 lease.take(log, homes, topic_id, span)
                 if cause := _skip_gap(log, topic_id, number, lease.head):
                     causes.append(cause)
+                    drop_pending(store, number)  # their offsets may be used again
                     lease.checkpoint(CheckpointTopic.of(log, homes))
                 lease.commit(leaving=True)
             except Fenced:

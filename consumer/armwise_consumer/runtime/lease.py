@@ -2,7 +2,7 @@
 
 import logging
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from armwise.errors import ArmwiseError
 from armwise.schema.events import now_ms
@@ -10,17 +10,16 @@ from armwise.storage import layout
 from armwise.storage.layout import Head
 from armwise.storage.log import Log, Span
 from armwise.storage.store import Command, Store
-from armwise_consumer.recovery.checkpoint import CheckpointTopic, checkpoints, progress
-from armwise_consumer.recovery.gaps import find_gap
-from armwise_consumer.recovery.saved import SavedPartition
+from armwise_consumer.recovery.checkpoint import CheckpointTopic
+from armwise_consumer.recovery.loading import fresh_head, load
 from armwise_consumer.runtime.partition import Partition
 from armwise_consumer.runtime.retry import Retry
-from armwise_consumer.runtime.writer import Outbox
+from armwise_consumer.runtime.writer import KafkaWriter
 
 logger = logging.getLogger("armwise")
 
 # A checkpoint is a full copy, so larger states get one less often.
-_CHECKPOINT_BYTES_PER_S, _IMPRESSION_BYTES = 8000, 16
+_CHECKPOINT_BYTES_PER_S, _ENTRY_BYTES = 8000, 12
 _CHECKPOINT_SOONEST_S, _CHECKPOINT_LATEST_S = 60, 6 * 3600
 _PORTION_BYTES = 4 << 20  # of a rebuild, in one script
 
@@ -32,43 +31,36 @@ class Fenced(Exception):
 class Lease:
     """The token in Redis changes with every commit, so holding it proves that memory and Redis agree."""
 
-    def __init__(self, number: int, store: Store, outbox: Outbox, retry: Retry) -> None:
+    def __init__(self, number: int, store: Store, writer: KafkaWriter, retry: Retry) -> None:
         self.number = number
-        self._store, self._outbox, self._retry = store, outbox, retry
+        self._store, self._writer, self._retry = store, writer, retry
         self._token: str | None = None
         self.committed = 0  # the offset
         self._committed_events = 0
-        self._posteriors_at = 0
-        self._image_bytes = 0  # as of the load, or the last checkpoint
+        self._saved_bytes = 0  # as of the load, or the last checkpoint
         self.state: Partition
 
     def take(self, log: Log, homes: int, topic_id: str, span: Span) -> None:
-        """Fence out any other owner, and load the partition: from Redis, or a checkpoint if Redis is too far back."""
+        """Fence out any other owner, load the partition, and write it to Redis if Redis does not have it as it is."""
         self._swap(())
         try:
-            stored = self._retry(SavedPartition.read, self._store, self.number)
-            newer = None
-            if stored is None or find_gap(log.topics.events, topic_id, self.number, span, stored.head):
-                newest = next(self._retry(checkpoints, log, self.number, homes), None)
-                newer = newest if newest and (stored is None or progress(newest) > progress(stored)) else None
-            image = newer or stored or SavedPartition(Head(topic_id=topic_id, homes=homes, checkpoint_time=now_ms()))
-            if image.head.homes != homes:
-                raise ArmwiseError(
-                    f"partition {self.number} was counted with {image.head.homes} home partitions, but Redis records "
-                    f"{homes}; stop everything, delete the namespace's keys, and start a consumer first"
-                )
-            self._image_bytes = image.size()
-            rebuild = [*(stored or newer).erasure(), *newer.writes()] if newer else []
+            loaded = self._retry(load, log, self._store, self.number, fresh_head(topic_id, homes), span)
             with layout.reading(f"partition {self.number}'s state"):
-                self.state = Partition(log.topics.events, image)
+                self.state = Partition(log.topics.events, loaded.saved, loaded.modelled)
         except ArmwiseError:
             self._swap(())  # what looked damaged may only have changed while it was read
             raise
-        if rebuild:
-            logger.info("partition %d: rebuilding from the checkpoint at offset %d", self.number, self.head.offset)
-            for writes in _portions(rebuild + self.state.readable_counts()):
-                self._swap(writes)  # the first removes the head, so a crash here starts the rebuild again
-        self._write([], now_ms())
+        self._saved_bytes = loaded.saved.size()
+        if not loaded.is_in_redis:
+            if self.head.offset:
+                how = "migrating to this release's format" if loaded.migrated_keys else "rebuilding from the checkpoint"
+                logger.info("partition %d: %s at offset %d", self.number, how, self.head.offset)
+            # The head is written last, so after a crash here the next owner starts this again.
+            for writes in _portions(
+                [*_unlink(loaded.replaced_keys), *loaded.saved.writes(), *self.state.readable_totals()]
+            ):
+                self._swap(writes)
+        self._write(_unlink(loaded.migrated_keys) + self.state.writes(), now_ms())
 
     @property
     def head(self) -> Head:
@@ -92,39 +84,37 @@ class Lease:
            token. After a crash, either all of it is there or none. If the reply is lost, the script runs again and
            finds the new token.
         """
-        self._outbox.flush()
-        now = now_ms()
-        writes = self.state.changes()
-        if leaving or abs(now - self._posteriors_at) >= layout.HEARTBEAT_MS:
-            self._posteriors_at = now
-            writes += self.state.posteriors.turn()
-        while leaving and self.state.posteriors:
-            writes += self.state.posteriors.turn()
-        self._write(writes, 0 if leaving else now)
+        self._writer.flush()
+        self._write(self.state.writes(), 0 if leaving else now_ms())
 
     def checkpoint_is_due(self) -> bool:
-        size = max(self._image_bytes, _IMPRESSION_BYTES * self.head.open_impressions)
+        size = max(self._saved_bytes, _ENTRY_BYTES * sum(table.size for table in self.head.tables.values()))
         wait = min(max(size / _CHECKPOINT_BYTES_PER_S, _CHECKPOINT_SOONEST_S), _CHECKPOINT_LATEST_S)
         return now_ms() - self.head.checkpoint_time > 1000 * wait
 
-    def is_checkpointed(self, shelves: CheckpointTopic) -> bool:
-        """Whether the checkpoint topic, which may have been recreated, has the state as it is."""
-        return (self.head.checkpoint, self.head.checkpoint_topic_id) == (self.head.offset, shelves.topic_id)
+    @property
+    def was_just_migrated(self) -> bool:
+        """Whether it came from an earlier format, and has no checkpoint in this one."""
+        return bool(self.head.migrated) and not self.head.checkpoint_topic_id
 
-    def checkpoint(self, shelves: CheckpointTopic) -> None:
+    def is_checkpointed(self, topic: CheckpointTopic) -> bool:
+        """Whether the checkpoint topic, which may have been recreated, has the state as it is."""
+        return (self.head.checkpoint, self.head.checkpoint_topic_id) == (self.head.offset, topic.topic_id)
+
+    def checkpoint(self, topic: CheckpointTopic) -> None:
         """Commit, so that a fenced owner writes no checkpoint, and then copy the state to Kafka."""
         self.commit()
         self.head.checkpoint, self.head.checkpoint_time = self.head.offset, now_ms()
-        self.head.checkpoint_topic_id = shelves.topic_id
+        self.head.checkpoint_topic_id = topic.topic_id
         self.head.checkpoints += 1
-        image = self.state.image()
-        self._image_bytes = image.size()
-        self._outbox.checkpoint(self.number, image, shelves)
+        saved = self.state.join.saved()
+        self._saved_bytes = saved.size()
+        self._writer.checkpoint(self.number, saved, topic)
         self.commit()
 
     def _write(self, writes: list[Command], heartbeat: int) -> None:
         self.head.heartbeat = heartbeat
-        self._swap([*writes, ("SET", layout.HEAD, [layout.write(self.head)])])
+        self._swap([*writes, ("SET", layout.HEAD, [layout.write_head(self.head)])])
         self.committed, self._committed_events = self.head.offset, self.head.events.received
 
     def _swap(self, writes: Sequence[Command]) -> None:
@@ -134,11 +124,14 @@ class Lease:
         self._token = token
 
 
+def _unlink(keys: Iterable[str]) -> list[Command]:
+    return [("UNLINK", key, ()) for key in keys]
+
+
 def _portions(writes: list[Command]) -> Iterator[list[Command]]:
     start = size = 0
-    for end, (verb, _, arguments) in enumerate(writes, 1):
-        if verb != "UNLINK":  # the old state goes in one step
-            size += sum(len(argument) if isinstance(argument, bytes) else 32 for argument in arguments)
+    for end, (_, key, arguments) in enumerate(writes, 1):
+        size += 200 + len(key) + sum(len(argument) if isinstance(argument, bytes) else 32 for argument in arguments)
         if size >= _PORTION_BYTES or end == len(writes):
             yield writes[start:end]
             start, size = end, 0

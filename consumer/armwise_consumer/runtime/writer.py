@@ -11,8 +11,8 @@ from armwise.errors import Gap, Unavailable
 from armwise.schema.events import Tick, encode
 from armwise.schema.rejected import Rejected
 from armwise.storage.log import Log, Position, Publisher
+from armwise_consumer.join.saved import SavedPartition
 from armwise_consumer.recovery.checkpoint import CheckpointTopic, pieces
-from armwise_consumer.recovery.saved import SavedPartition
 from armwise_consumer.runtime.partition import Outgoing
 from armwise_consumer.runtime.retry import Retry
 
@@ -23,7 +23,7 @@ _REPORT_EVERY_S = 10.0
 
 
 @dataclass
-class _Letter:
+class _Record:
     topic: str
     value: bytes
     key: bytes | None
@@ -34,12 +34,12 @@ class _Letter:
         return self.delivery.done() and self.delivery.exception() is not None
 
 
-class Outbox:
+class KafkaWriter:
     def __init__(self, log: Log, homes: int, retry: Retry) -> None:
         self._log, self._homes, self._retry = log, homes, retry
-        self._in_flight: deque[_Letter] = deque()
+        self._in_flight: deque[_Record] = deque()
         self._bytes = 0
-        self._last_bundles: dict[tuple[int, int], _Letter] = {}  # by source and home
+        self._last_bundles: dict[tuple[int, int], _Record] = {}  # by source and home
         self._unreported: Counter[str] = Counter()
         self._examples: dict[str, Rejected] = {}
         self._reported_at = -_REPORT_EVERY_S
@@ -54,19 +54,19 @@ class Outbox:
             # One at a time: had a bundle failed and the next arrived, home would take the first for a repeat.
             if previous := self._last_bundles.get((source, home)):
                 self._retry(self._await, previous)
-            self._last_bundles[source, home] = self._post(_Letter(topics.events, value, None, home))
+            self._last_bundles[source, home] = self._send(_Record(topics.events, value, None, home))
         for rejected in outgoing.rejected:
-            self._post(_Letter(topics.rejected, encode(rejected), str(source).encode(), None))
+            self._send(_Record(topics.rejected, encode(rejected), str(source).encode(), None))
             self._unreported[rejected.reason] += 1
             self._examples[rejected.reason] = rejected
 
     def tick(self, partition: int) -> None:
-        self._post(_Letter(self._log.topics.events, encode(Tick()), None, partition))
+        self._send(_Record(self._log.topics.events, encode(Tick()), None, partition))
 
-    def checkpoint(self, partition: int, image: SavedPartition, shelves: CheckpointTopic) -> None:
-        shelf = partition % shelves.partitions
-        for key, value in pieces(partition, image):
-            self._post(_Letter(self._log.topics.checkpoints, value, key, shelf))
+    def checkpoint(self, partition: int, saved: SavedPartition, topic: CheckpointTopic) -> None:
+        kept_on = partition % topic.partitions
+        for key, value in pieces(partition, saved):
+            self._send(_Record(self._log.topics.checkpoints, value, key, kept_on))
 
     def flush(self) -> None:
         """Return once Kafka has everything."""
@@ -89,30 +89,30 @@ class Outbox:
         if "_publisher" in vars(self):
             self._publisher.close()
 
-    def _post(self, letter: _Letter) -> _Letter:
+    def _send(self, record: _Record) -> _Record:
         while len(self._in_flight) >= _MOST_RECORDS or self._bytes > _MOST_BYTES:
             self._await_oldest()
-        self._in_flight.append(letter)
-        self._bytes += len(letter.value)
-        self._dispatch(letter)
-        return letter
+        self._in_flight.append(record)
+        self._bytes += len(record.value)
+        self._dispatch(record)
+        return record
 
-    def _dispatch(self, letter: _Letter) -> None:
-        letter.delivery = self._publisher.send(letter.topic, letter.value, key=letter.key, partition=letter.partition)
+    def _dispatch(self, record: _Record) -> None:
+        record.delivery = self._publisher.send(record.topic, record.value, key=record.key, partition=record.partition)
 
     def _await_oldest(self) -> None:
         self._retry(self._await, self._in_flight[0])
         self._bytes -= len(self._in_flight.popleft().value)
 
-    def _await(self, letter: _Letter) -> None:
-        """An outage fails many letters at once, so if this one has failed, send all those again before waiting."""
-        if letter.has_failed():
+    def _await(self, record: _Record) -> None:
+        """An outage fails many records at once, so if this one has failed, send all those again before waiting."""
+        if record.has_failed():
             self._log.ensure_topics(self._homes)  # the cause may be that one was deleted
-            for failed in filter(_Letter.has_failed, self._in_flight):
+            for failed in filter(_Record.has_failed, self._in_flight):
                 self._dispatch(failed)
         try:
-            letter.delivery.result()
+            record.delivery.result()
         except Gap:
-            if letter.topic == self._log.topics.events:
+            if record.topic == self._log.topics.events:
                 raise
-            raise Unavailable(f"topic {letter.topic} was deleted, and is being made again") from None
+            raise Unavailable(f"topic {record.topic} was deleted, and is being made again") from None
