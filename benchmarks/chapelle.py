@@ -1,18 +1,17 @@
 """The Thompson row of table 1 in Chapelle and Li (2011): python -m benchmarks.chapelle [--runs N]
 
 Ten arms have rates drawn from Beta(4, 4), and at each of a million steps one is replaced with probability 0.001.
-Feedback comes every 1, 100 or 1,000 steps, and replacements take effect with it. Ours is armwise's `learn` and
-`probabilities`; beside it runs a plain loop that shares no code with them.
+Feedback comes every 1, 100 or 1,000 steps, and replacements take effect with it. Ours is armwise's `thompson`
+policy; beside it runs a plain loop that shares no code with it.
 """
 
 import argparse
 
 import numpy as np
 
-from armwise.learning.beliefs import learn
-from armwise.learning.evidence import Buckets, Evidence
-from armwise.policies.allocation import probabilities
-from armwise.schema.campaign import Campaign
+from armwise.learning.distributions import Beta
+from armwise.policies.registry import POLICIES
+from armwise.policies.requests import Candidates
 from armwise_app.terminal import print_table
 from armwise_producer.simulation.comparison import Estimate
 
@@ -21,23 +20,20 @@ PUBLISHED = {1: 9105, 100: 11_550, 1000: 59_256}
 
 
 def ours(every, runs, random):
-    arms, none = np.arange(runs * ARMS), Buckets.even(*np.zeros((4, 0), np.int64))
-    zeros, (shown, clicked) = np.zeros_like(arms), np.zeros((2, len(arms)), np.int64)
-    about = [Campaign(policy="thompson")] * runs, np.arange(runs + 1) * ARMS, [""] * len(arms), zeros == 0
-    counts = [Buckets.even(arms, zeros, zeros, column) for column in (shown, clicked)]  # updated in place
-    evidence = Evidence(*about, zeros[:runs], zeros[:runs], *counts, none, none, none, none, none)
-
+    arms, bounds = np.arange(runs * ARMS), np.arange(runs + 1) * ARMS
+    shown, clicked = np.zeros((2, len(arms)))
     rates, regret = random.beta(4, 4, len(arms)), np.zeros(runs)
     for _ in range(STEPS // every):
         if replaced := random.binomial(every * runs, REPLACEMENT):
             new = random.integers(len(arms), size=replaced)
             rates[new], shown[new], clicked[new] = random.beta(4, 4, replaced), 0, 0
-        beliefs, table = learn(evidence), rates.reshape(runs, ARMS)
+        posterior, table = Beta(1, 1).after(clicked, shown), rates.reshape(runs, ARMS)
         if every == 1:  # one draw from each arm is the same choice, and spares a million quadratures
-            draws = random.beta(beliefs.draw_alpha, beliefs.draw_beta).reshape(runs, ARMS)
+            draws = random.beta(*posterior).reshape(runs, ARMS)
             chosen = draws == draws.max(axis=1, keepdims=True)
         else:
-            chosen = random.multinomial(every, probabilities(beliefs).reshape(runs, ARMS))
+            chances = POLICIES["thompson"].chances(Candidates(bounds, np.array(posterior)))
+            chosen = random.multinomial(every, chances.reshape(runs, ARMS))
         shown += chosen.ravel()
         clicked += random.binomial(chosen, table).ravel()
         regret += every * table.max(axis=1) - (chosen * table).sum(axis=1)

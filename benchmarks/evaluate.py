@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armwise.policies.allocation import steered
-from armwise.policies.quadrature import chance_of_best
+from armwise.policies.beta import chance_of_best
+from armwise.policies.rules import with_holdout
 from armwise_producer.evaluation.report import evaluate
 from armwise_producer.logs.decisions import Decisions
 from armwise_producer.logs.names import Menus
@@ -60,7 +60,7 @@ def simulate(case: Case, runs: int, seed: int) -> Iterator[Decisions]:
     alpha, beta = np.ones(runs * arms), np.ones(runs * arms)
     parts = []
     for start in range(0, case.rows, case.refresh):
-        chances = steered(chance_of_best(alpha, beta, bounds), bounds, np.zeros(runs), np.full(runs, case.holdout))
+        chances = with_holdout(chance_of_best(alpha, beta, bounds), 1 / arms, case.holdout)
         edges = chances.reshape(runs, 1, arms).cumsum(axis=2)
         arm = (rng.random((runs, case.refresh, 1)) * edges[:, :, -1:] >= edges).sum(axis=2)
         click = rng.random(arm.shape) < case.rates_at((start + case.refresh / 2) / case.rows)[arm]

@@ -9,7 +9,7 @@ from armwise.errors import ArmwiseError
 from armwise_app.commands.compare import compare as command
 from armwise_producer.scenario import SHIPPED
 from armwise_producer.simulation.contenders import CONTENDERS
-from tests.demo.matrices import MACHINES, UCB_ON_ADS, machines, write_matrix
+from tests.demo.matrices import MACHINES, machines, plain_ucb, write_matrix
 
 ARMS = [{"ctr": 0.1, "name": "<script>"}, {"ctr": 0.2}]
 SMALL = {"duration_s": 1000, "impressions": 1000, "refresh_s": 100, "window_s": 500, "campaigns": [{"arms": ARMS}]}
@@ -65,9 +65,23 @@ def test_a_shipped_scenario_can_be_printed_and_run_from_the_copy(compare, tmp_pa
     assert compare("copy.yaml", *flags).stdout == compare(name, *flags).stdout
 
 
-def test_ucb_on_the_ads_matrix_gives_the_known_clicks(compare, shared):
-    done = compare(shared / "data/Ads_CTR_Optimisation.csv", "--policy", "ucb", "--rounds", 1000, "--json")
-    assert json.loads(done.stdout)["policies"]["ucb"]["clicks"]["mean"] == UCB_ON_ADS[1000][0]
+@pytest.mark.parametrize(("delay", "click_batch"), [(0, 1), (13, 10)])
+def test_ucb_on_a_matrix_earns_what_it_does_by_hand(compare, tmp_path, delay, click_batch):
+    cells, flags = machines(400), ("--delay", delay, "--click-batch", click_batch, "--json")
+    done = compare(write_matrix(tmp_path / "slots.csv", MACHINES, cells), "--policy", "ucb", *flags)
+    by_hand = cells[range(400), plain_ucb(cells, delay, click_batch)].sum()
+    assert json.loads(done.stdout)["policies"]["ucb"]["clicks"]["mean"] == by_hand
+
+
+def test_a_market_with_money_is_told_in_its_unit_beside_tuned_baselines(compare, scenario, tmp_path):
+    arms = [arm | {"conversion_rate": 0.5, "order_value": 20} for arm in ARMS]
+    path = scenario(goal="revenue", features={"device": {"tv": {}, 7: {}}}, slots=[1, 0.5], campaigns=[{"arms": arms}])
+    report = json.loads(compare(path, "--runs", 2, "--json").stdout)
+    assert report["unit"] == "revenue"
+    assert {"thompson-tuned", "thompson-forgetting", "thompson-per-segment", "no-features"} < set(report["policies"])
+    for score in report["policies"].values():
+        assert score["earned"]["mean"] + score["regret"]["mean"] == pytest.approx(1000 * (0.2 + 0.5 * 0.1) * 10)
+    assert "Revenue lost" in (tmp_path / "armwise-compare.html").read_text()
 
 
 @pytest.mark.parametrize("flag", ["--delay", "--click-batch"])
@@ -95,6 +109,19 @@ def test_a_matrix_teaches_nothing_before_its_first_click_is_reported(compare, tm
         ({"delay": {"quantiles": [[0, 9], [1, 3]]}}, "rising order"),
         ({"delay": {"quantiles": [[0, 600], [1, 900]]}}, "no click would come within window_s"),
         ({"click_outage_s": [9, 3]}, "click_outage_s"),
+        ({"features": {"device": {"tv": {}}}, "undeclared": ["devise"]}, "did you mean 'device'"),
+        ({"campaigns": [{"arms": [{"ctr": 0.1, "only": {"os": ["ios"]}}]}]}, "'os' is not one of the scenario's"),
+        (
+            {"features": {"os": {"ios": {}}}, "campaigns": [{"arms": [{"ctr": 0, "appeal": {"os": {"iOS": 2}}}]}]},
+            "did you mean 'ios'",
+        ),
+        ({"features": {name: {value: {} for value in range(30)} for name in "abc"}}, "under 16,000 combinations"),
+        ({"slots": [0.5, 1]}, "best slot first"),
+        ({"campaigns": [{"arms": [{"ctr": 0.1, "bid": 1}, {"ctr": 0.1}]}]}, "give each a bid"),
+        ({"campaigns": [{"arms": [{"ctr": 0.1, "bid": -1}]}]}, "campaigns.0.arms.0.bid"),
+        ({"goal": "conversions"}, "no arm has a conversion_rate"),
+        ({"goal": "revenue", "campaigns": [{"arms": [{"ctr": 0.1, "conversion_rate": 0.1}]}]}, "needs an order_value"),
+        ({"conversions": {"window_s": 1, "delay": {"quantiles": [[0, 6], [1, 9]]}}}, "no conversion would come"),
         ({"impressions": 10**11}, "limit of 30,000,000 clicks"),
         ({"impressions": 10**6, "refresh_s": 0.001}, "raise refresh_s"),
     ],

@@ -6,13 +6,13 @@ import click
 from armwise.errors import ArmwiseError
 from armwise_app.compare import table
 from armwise_app.compare.report import report
-from armwise_app.compare.worlds import matrix_world, scenario_path, scenario_world
+from armwise_app.compare.worlds import matrix_world, scenario_path, scenario_world, usual_policies
 from armwise_app.options import json_option
 from armwise_app.playing import OUTPUT, check_outputs, dataset_title, playing_options, write_report
 from armwise_app.terminal import print_json, print_table
 from armwise_producer.scenario import SHIPPED
 from armwise_producer.simulation.comparison import at_other_delays, scores
-from armwise_producer.simulation.contenders import BASELINES, CONTENDERS
+from armwise_producer.simulation.contenders import CONTENDERS
 from armwise_producer.simulation.play import play
 from armwise_producer.simulation.world import World
 
@@ -23,8 +23,7 @@ from armwise_producer.simulation.world import World
     "policies",
     type=click.Choice(list(CONTENDERS)),
     multiple=True,
-    default=("delayed-thompson", *BASELINES),
-    help="A policy to run; may be repeated.  [default: all but corrected-only, prototype and uniform]",
+    help="A policy to run; may be repeated.  [default: delayed-thompson, and the baselines that suit DATASET]",
 )
 @playing_options
 @click.option(
@@ -58,7 +57,7 @@ def compare(
     scenario = scenario_path(dataset)
     if only_print:
         if scenario is None:
-            raise ArmwiseError(f"--print needs a scenario, such as {' or '.join(SHIPPED)}")
+            raise ArmwiseError(f"--print needs a scenario, such as one of these: {', '.join(SHIPPED)}")
         click.echo(scenario.read_bytes(), nl=False)
         return
     if scenario and (rounds, delay, click_batch) != (None, 0, 1):
@@ -71,14 +70,14 @@ def compare(
         scenario_world(scenario, runs) if scenario else matrix_world(dataset, rounds, delay, click_batch, runs)
     )
     seed = secrets.randbelow(10**6) if seed is None else seed
-    results = {name: play(world, CONTENDERS[name], seed) for name in dict.fromkeys(policies)}
+    results = {name: play(world, CONTENDERS[name], seed) for name in dict.fromkeys(policies or usual_policies(world))}
 
-    campaigns = len(world.bounds) - 1
-    about = f"Simulated campaigns: {campaigns:,}. Seed: {seed}."
+    about = f"Simulated campaigns: {world.campaigns:,}. Seed: {seed}."
     if as_json:
-        print_json({"policies": table.as_objects(scores(results)), "campaigns": campaigns, "seed": seed})
+        by_policy = table.as_objects(scores(results))
+        print_json({"policies": by_policy, "unit": world.unit, "campaigns": world.campaigns, "seed": seed})
     else:
-        print_table(table.HEADER, table.rows(scores(results)))
-        click.echo("\n" + click.wrap_text(f"{table.KEY} {about}", 100))
+        print_table(table.header(world), table.rows(world, scores(results)))
+        click.echo("\n" + click.wrap_text(f"{table.key(world)} {about}", 100))
     slowed = {name: at_other_delays(world, CONTENDERS[name], seed) for name in results}
     write_report(html, report(dataset_title(dataset), about, world, results, slowed))

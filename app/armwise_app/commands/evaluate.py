@@ -1,22 +1,26 @@
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from textwrap import fill
 
 import click
+import numpy as np
 
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
 from armwise.learning.beliefs import Beliefs, learn
+from armwise.schema.campaign import GOALS, Goal
 from armwise.storage.view import View
-from armwise_app.formats import rate, raw_rate
+from armwise_app.formats import rate
 from armwise_app.log_options import print_notes, with_layout
 from armwise_app.options import json_option, with_settings
 from armwise_app.terminal import print_json, print_table
 from armwise_producer.evaluation import report as evaluation
 from armwise_producer.evaluation.estimate import FEW_ROWS, Doubt, Estimate
 from armwise_producer.evaluation.report import CAMPAIGN, LEARNERS, Report
+from armwise_producer.evaluation.rewards import Reward, in_one_slot, with_known_reward
 from armwise_producer.logs.decisions import read_decisions
 from armwise_producer.logs.layout import Layout, LogTable
 
@@ -47,18 +51,36 @@ _DOUBTS: dict[Doubt, str] = {
     metavar="POLICY",
     help=f"uniform, arm:NAME, campaign:NAME, {', '.join(LEARNERS)}; repeatable. [default: uniform and each arm]",
 )
-@with_layout(propensity="The probability with which the arm was chosen.", eligible="The arms to choose from, in JSON.")
+@click.option("--goal", type=click.Choice(GOALS), help="What to judge by.  [default: a campaign's goal, or clicks]")
+@click.option(
+    "--with-bids/--without-bids",
+    default=None,
+    help="Multiply what each row earned by its bid.  [default: with --bid, or for a campaign on a log with bids]",
+)
+@with_layout(
+    propensity="The probability with which the arm was chosen.",
+    eligible="The arms to choose from, in JSON.",
+    bid="What one unit of the goal paid for the arm shown.",
+)
 @click.option("--clip", type=click.FloatRange(min=1), metavar="MAX", help="Cap 1 / propensity, which adds bias.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="For replaying a learning policy.")
 @json_option
 @with_settings
 def evaluate(
-    settings: Settings, log: Path, policies: Sequence[str], layout: Layout, clip: float | None, seed: int, as_json: bool
+    settings: Settings,
+    log: Path,
+    policies: Sequence[str],
+    goal: Goal | None,
+    with_bids: bool | None,
+    layout: Layout,
+    clip: float | None,
+    seed: int,
+    as_json: bool,
 ) -> None:
-    """Estimate the click rate that a policy would have earned on the traffic in LOG.
+    """Estimate what a policy would have earned for each impression of the traffic in LOG.
 
-    LOG is CSV, TSV, gzip, Parquet or xlsx, with a row for each impression. What `armwise export` writes needs no
-    options. Only campaign:NAME, a live campaign's current probabilities, needs a server.
+    LOG is CSV, TSV, gzip, JSON Lines, Parquet or xlsx, with a row for each impression. What `armwise export`
+    writes needs no options. Only campaign:NAME, a live campaign's current probabilities, needs a server.
 
     \b
     IPS        inverse-propensity estimate: unbiased, but noisy where propensities are small
@@ -72,19 +94,26 @@ def evaluate(
     }
     notes: list[str] = []
     learners = LEARNERS.keys() & set(policies)
-    decisions = read_decisions(LogTable(log, layout, notes), timed=bool(learners))
+    judged = [beliefs.evidence.campaigns[0] for beliefs in campaigns.values()]
+    table = LogTable(log, layout, notes)
+    decisions = read_decisions(table, timed=bool(learners), features=[name for one in judged for name in one.features])
+    if with_bids is None:
+        has_bids = decisions.bid is not None and not np.isnan(decisions.bid).all()
+        with_bids = has_bids and (bool(judged) or "bid" in layout.columns)
+    reward = Reward(goal or (judged[0].goal if judged else "clicks"), with_bids)
+    decisions = with_known_reward(in_one_slot(decisions, notes) if table.exported else decisions, reward, notes)
     if learners and (decisions.time is None or decisions.delay is None):
         notes.append(f"{log}: without the times of impressions and clicks, a replay takes every click to come at once")
     if clip is not None:
         notes.append("with --clip, the estimates are biased, and the intervals hold only if no arm's rate changed")
     print_notes(notes)
-    report = evaluation.evaluate(decisions, policies, campaigns=campaigns, clip=clip, seed=seed)
+    report = evaluation.evaluate(decisions, policies, campaigns=campaigns, reward=reward, clip=clip, seed=seed)
     if as_json:
         print_json(
             vars(report) | {"policies": {name: _json(one) for name, one in report.policies.items()}, "notes": notes}
         )
     else:
-        _print(report)
+        _print(report, _amount if reward.is_money else rate)
 
 
 def _beliefs(settings: Settings, campaign: str) -> Beliefs:
@@ -94,7 +123,8 @@ def _beliefs(settings: Settings, campaign: str) -> Beliefs:
         evidence = View(store).snapshot([campaign]).evidence
     if not evidence.live.any():
         raise ArmwiseError(f"there is no campaign {campaign!r} with a live arm; see `armwise campaign list`")
-    return learn(evidence)
+    as_if_running = evidence.campaigns[0].model_copy(update={"stopped": False})
+    return learn(replace(evidence, campaigns=[as_if_running]))
 
 
 def _json(estimate: Estimate) -> dict[str, object]:
@@ -108,9 +138,14 @@ def _json(estimate: Estimate) -> dict[str, object]:
     }
 
 
-def _print(report: Report) -> None:
+def _amount(value: float) -> str:
+    return np.format_float_positional(value, precision=3, fractional=False, trim="-")
+
+
+def _print(report: Report, figure: Callable[[float], str]) -> None:
+    what = "Rate" if report.reward == "clicks" else f"{report.reward.capitalize()} per impression"
     click.echo(
-        f"Rows: {report.rows:,}  Clicks: {report.clicks:,}  Rate as logged: {raw_rate(report.clicks, report.rows)}\n"
+        f"Rows: {report.rows:,}  Clicks: {report.clicks:,}  {what} as logged: {figure(report.earned / report.rows)}\n"
     )
     shown = list(report.policies.items())
     if len(shown) > _MOST_ROWS:
@@ -121,8 +156,8 @@ def _print(report: Report) -> None:
         [
             [
                 name,
-                *("-" if value is None else rate(value) for value in (estimate.ips, estimate.snips)),
-                " to ".join(map(rate, estimate.interval() or ())) or "none",
+                *("-" if value is None else figure(value) for value in (estimate.ips, estimate.snips)),
+                " to ".join(map(figure, estimate.interval() or ())) or "none",
                 estimate.rows,
                 round(estimate.effective_rows),
                 ", ".join(estimate.doubts),

@@ -13,10 +13,11 @@ from armwise_app.compare import table
 from armwise_producer.simulation.comparison import Estimate, scores
 from armwise_producer.simulation.contenders import CONTENDERS
 from armwise_producer.simulation.matrix_world import ROUND_MS, MatrixWorld
-from armwise_producer.simulation.play import Result
+from armwise_producer.simulation.result import Result
 from armwise_producer.simulation.world import World
 
-_COLOURS = dict(zip(CONTENDERS, (2, 0, 3, 4, 1, 5, 6, charts.GREY), strict=True))
+_COLOURS = dict(zip(CONTENDERS, (2, 0, 3, 4, 1, 7, 8, 9, 2, 5, 6, charts.GREY), strict=True))
+_DASHED = ("thompson-per-batch", "no-features")  # they often lie on another line
 _MOST_DELAY_CURVES = 300
 
 
@@ -24,12 +25,12 @@ def report(
     title: str, about: str, world: World, results: Mapping[str, Result], slowed: Mapping[str, Sequence[Result]]
 ) -> Markup:
     """`slowed` has each policy's results at several lengths of delay, the shortest first."""
-    rows = [(charts.swatch(_COLOURS[name], name), *cells) for name, *cells in table.rows(scores(results))]
+    rows = [(charts.swatch(_COLOURS[name], name), *cells) for name, *cells in table.rows(world, scores(results))]
     return charts.page(
         f"armwise compare: {title}",
         tag("h1", f"armwise compare: {title}"),
         tag("p", about, class_="muted"),
-        figure("Results", charts.table(table.HEADER, rows), note=table.KEY),
+        figure("Results", charts.table(table.header(world), rows), note=table.key(world)),
         grid(
             _regret_over_time(world, results),
             _regret_against_delay(world, slowed),
@@ -43,15 +44,15 @@ def report(
 
 def _regret_over_time(world: World, results: Mapping[str, Result]) -> Markup:
     series = [_with_errors(name, result.times / _unit(world), result.regret_so_far) for name, result in results.items()]
-    plot = charts.lines(series, _axis(world, "Time"), Axis("Clicks lost"))
+    plot = charts.lines(series, _axis(world, "Time"), Axis(f"{world.unit.capitalize()} lost"))
     return figure("Regret over time", plot, note="The mean over campaigns. Bands are two standard errors.")
 
 
 def _regret_against_delay(world: World, slowed: Mapping[str, Sequence[Result]]) -> Markup:
     medians = np.array([result.median_delay for result in next(iter(slowed.values()))]) / _unit(world)
     series = [_with_errors(name, medians, [result.regret for result in results]) for name, results in slowed.items()]
-    plot = charts.lines(series, _axis(world, "Median delay"), Axis("Clicks lost"))
-    return figure("Regret against delay", plot, note="A sample of the campaigns again, with other lengths of delay.")
+    plot = charts.lines(series, _axis(world, "Median delay"), Axis(f"{world.unit.capitalize()} lost"))
+    return figure("Regret against delay", plot, note="A sample of the campaigns again, with slower and quicker clicks.")
 
 
 def _traffic_on_best(world: World, results: Mapping[str, Result]) -> Markup:
@@ -61,8 +62,11 @@ def _traffic_on_best(world: World, results: Mapping[str, Result]) -> Markup:
 
 
 def _learned_delay(world: World, results: Mapping[str, Result]) -> Markup:
-    name = "delayed-thompson" if "delayed-thompson" in results else next(iter(results))
-    result, title = results[name], "The learned delay against the true one"
+    title = "The learned delay against the true one"
+    name = next((name for name in results if CONTENDERS[name].settings.policy == "delayed-thompson"), None)
+    if name is None:
+        return figure(title, tag("p", "None of these policies learns it.", class_="muted"))
+    result = results[name]
     bins = np.flatnonzero(result.true_delays)
     if not bins.any():
         return figure(title, tag("p", "No click is delayed.", class_="muted"))
@@ -93,7 +97,7 @@ def _with_errors(name: str, x: Floats, samples: Floats | Sequence[Floats]) -> Se
 
 
 def _series(name: str, x: Floats, y: Floats) -> Series:
-    return Series(name, x, y, _COLOURS[name], dashed=name == "thompson-per-batch")  # it often lies on `thompson`
+    return Series(name, x, y, _COLOURS[name], dashed=name in _DASHED)
 
 
 def _unit(world: World) -> int:

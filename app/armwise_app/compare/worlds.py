@@ -10,8 +10,10 @@ from armwise_app.playing import load_matrix, tell
 from armwise_producer.replay import Plan
 from armwise_producer.scenario import SHIPPED, read_scenario
 from armwise_producer.scenario.model import MAX_TOTAL_ARMS
+from armwise_producer.simulation.contenders import BASELINES
 from armwise_producer.simulation.matrix_world import MatrixWorld
 from armwise_producer.simulation.scenario_world import ScenarioWorld
+from armwise_producer.simulation.world import World
 
 _USUAL_CAMPAIGNS = 100  # runs are added up to this many campaigns, unless that would be slow
 _USUAL_ARMS = 3000
@@ -30,7 +32,7 @@ def scenario_path(given: Path | None) -> Path | None:
 
 def scenario_world(path: Path, runs: int | None) -> ScenarioWorld:
     scenario = read_scenario(path)
-    usual = min(_USUAL_CAMPAIGNS // len(scenario.campaigns), _USUAL_ARMS // len(scenario.arms))
+    usual = min(_USUAL_CAMPAIGNS // len(scenario.campaigns), _USUAL_ARMS // (len(scenario.arms) * scenario.contexts))
     return ScenarioWorld.of(scenario, _runs(runs, usual, scenario.most_runs))
 
 
@@ -44,6 +46,20 @@ def matrix_world(path: Path | None, rounds: int | None, delay: int, click_batch:
     runs = _runs(runs, min(_USUAL_CAMPAIGNS, _USUAL_ARMS // arms), min(_MOST_ROUNDS // rounds, MAX_TOTAL_ARMS // arms))
     rewards = np.concatenate(list(Plan("", matrix, rounds).users()))
     return MatrixWorld.of(matrix.arms, rewards, runs, delay, click_batch)
+
+
+def usual_policies(world: World) -> list[str]:
+    """The default policy, and the baselines that could do well in this world."""
+    if not isinstance(world, ScenarioWorld) or world.scenario.is_plain:
+        return ["delayed-thompson", *BASELINES]
+    policies = ["delayed-thompson", "thompson", "thompson-tuned", "thompson-forgetting"]
+    if world.scenario.click_batch_s or world.scenario.click_outage_s:
+        policies.append("thompson-per-batch")
+    if world.segments.features:
+        policies.append("thompson-per-segment")
+    if world.segments.declared:
+        policies.append("no-features")
+    return policies
 
 
 def _runs(asked: int | None, usual: int, most: int) -> int:

@@ -1,10 +1,12 @@
-"""A policy's estimated click rate, and the interval around it."""
+"""What a policy is estimated to earn for an impression, and the interval around it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from scipy.special import betaincinv
+
+from armwise.arrays import Floats
 
 Interval = tuple[float, float]
 Doubt = Literal["few rows", "rare arms", "weights off", "arms missing"]
@@ -22,13 +24,14 @@ class Estimate:
     effective_rows: float
     doubts: list[Doubt]
     bounds: Callable[[float], Interval] | None  # given the chance of missing that is allowed
+    highest: float = 1.0  # the most that one impression is taken to earn
 
     def interval(self, miss: float = 0.05) -> Interval | None:
         """Widened to hold both estimates: they part where weights are uneven, which is also where intervals fail."""
         if self.bounds is None or self.ips is None or self.snips is None:
             return None
         low, high = self.bounds(miss)
-        return max(min(low, self.ips, self.snips), 0.0), min(max(high, self.ips, self.snips), 1.0)
+        return max(min(low, self.ips, self.snips), 0.0), min(max(high, self.ips, self.snips), self.highest)
 
 
 class Mass(NamedTuple):
@@ -43,6 +46,11 @@ class Mass(NamedTuple):
 
     def plus(self, weight: float) -> "Mass":
         return Mass(self.total + weight, self.squares + weight**2)
+
+
+def highest_reward(rewards: Floats) -> float:
+    """Rewards are divided by this, after which a row is part click and part miss."""
+    return float(rewards.max()) or 1.0
 
 
 def sampling_doubts(weights: Mass, due: float) -> list[Doubt]:

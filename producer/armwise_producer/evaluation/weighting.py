@@ -1,6 +1,6 @@
 """Estimates for a policy that does not learn, by weighting each row with its probability over the logged one.
 
-IPS is the mean of weight x click, and SNIPS divides their sum by the sum of the weights.
+IPS is the mean of weight x reward, and SNIPS divides their sum by the sum of the weights.
 
 A normal interval around either fails on a log that a bandit made: an arm that started badly is shown rarely, so the
 heavy rows that would correct its estimate, and reveal its variance, are missing from most logs. Here each arm's
@@ -13,7 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from armwise.arrays import Floats, Ints
-from armwise_producer.evaluation.estimate import Estimate, Interval, Mass, sampling_doubts, weighted_interval
+from armwise_producer.evaluation.estimate import (
+    Estimate,
+    Interval,
+    Mass,
+    highest_reward,
+    sampling_doubts,
+    weighted_interval,
+)
 from armwise_producer.logs.decisions import Decisions
 
 _MOST_UNSEEN = 0.1  # of a policy's traffic; past that an interval says nothing
@@ -30,15 +37,17 @@ class Target(NamedTuple):
 class Weighting:
     """A log summed for each place in its menus, after which a policy costs nothing for each row."""
 
-    def __init__(self, log: Decisions) -> None:
-        self._log = log
+    def __init__(self, log: Decisions, rewards: Floats) -> None:
+        self._log, self._highest = log, highest_reward(rewards)
         places, owner = len(log.menus.arms), log.menus.owner
         self._menu_rows = np.bincount(owner, np.bincount(log.choice, minlength=places))
         self._offered = self._menu_rows[owner]
         inverse = 1 / log.propensity
-        cells = log.choice * 2 + log.click
-        self._totals = np.bincount(cells, inverse, 2 * places).reshape(places, 2)  # of misses, and of clicks
-        self._squares = np.bincount(cells, inverse**2, 2 * places).reshape(places, 2)
+        clicked = inverse * (rewards / self._highest)
+        parts = inverse - clicked, clicked  # of each row's weight: a miss, and a click
+        self._totals = np.column_stack([np.bincount(log.choice, part, places) for part in parts])
+        self._squares = np.column_stack([np.bincount(log.choice, part**2, places) for part in parts])
+        self._weight_squares = np.bincount(log.choice, inverse**2, places)
         self._heaviest = np.zeros(places)
         np.maximum.at(self._heaviest, log.choice, inverse)
         by_arm = np.argsort(log.menus.arms, kind="stable")
@@ -61,7 +70,7 @@ class Weighting:
         places, chances, rows = target
         _, arm = np.unique(self._log.menus.arms[places], return_inverse=True)
         totals, squares = self._totals[places] * chances[:, None], self._squares[places] * chances[:, None] ** 2
-        weights, clicked = Mass(float(totals.sum()), float(squares.sum())), float(totals[:, 1].sum())
+        weights = Mass(float(totals.sum()), float(self._weight_squares[places] @ chances**2))
         if not weights.squares:
             return Estimate(rows, None, None, 0.0, ["arms missing"], None)
 
@@ -73,12 +82,14 @@ class Weighting:
 
         def bounds(miss: float) -> Interval:
             low, high = weighted_interval(clicks, misses, heaviest, miss)
-            return low * (1 - unseen), high * (1 - unseen) + unseen
+            return self._highest * low * (1 - unseen), self._highest * (high * (1 - unseen) + unseen)
 
         doubts = sampling_doubts(weights, rows * (1 - unseen))
         if heaviest > max(0.02, 5 * len(self._log.arms) / rows):  # five times what a uniform log gives a single arm
             doubts.append("rare arms")
         if unseen > 0.001:
             doubts.append("arms missing")
-        ips, snips = clicked / rows, clicked / weights.total
-        return Estimate(rows, ips, snips, weights.effective_rows, doubts, bounds if unseen <= _MOST_UNSEEN else None)
+        earned, given = self._highest * float(totals[:, 1].sum()), bounds if unseen <= _MOST_UNSEEN else None
+        return Estimate(
+            rows, earned / rows, earned / weights.total, weights.effective_rows, doubts, given, self._highest
+        )

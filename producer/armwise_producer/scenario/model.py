@@ -1,90 +1,72 @@
 """What a scenario file holds. Times are in seconds."""
 
 import math
-from itertools import pairwise
 from typing import Annotated, Self
 
-import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
-from scipy.special import ndtr, ndtri
+from pydantic import Field, model_validator
 
-from armwise.arrays import Floats
-from armwise.schema.campaign import Name, Share
-from armwise.schema.limits import MAX_ARMS
+from armwise.config.validation import did_you_mean
+from armwise.schema.campaign import Goal, Name, Share
+from armwise.schema.limits import MAX_ARMS, MAX_CONTEXTS, MAX_FEATURE_VALUES, MAX_FEATURES, MAX_POSITION
+from armwise_producer.scenario.parts import (
+    Bots,
+    Conversions,
+    Cycle,
+    Delays,
+    Factor,
+    Fatigue,
+    FeatureValue,
+    Moment,
+    Part,
+    Period,
+    Shock,
+    Span,
+)
 
 MAX_IMPRESSIONS = 10**12
 MAX_REFRESHES = 100_000
-MAX_TOTAL_ARMS = 100_000
+MAX_TOTAL_ARMS = 100_000  # here and below, an arm counts once for each segment and slot
 MAX_ARM_REFRESHES = 200_000_000
 MAX_CLICKS = 30_000_000  # each is drawn by itself
 
-_TEN_YEARS = 3650 * 86_400
-Moment = Annotated[float, Field(ge=0, le=_TEN_YEARS)]
-Span = Annotated[float, Field(ge=0.001, le=_TEN_YEARS)]
+Money = Annotated[float, Field(ge=1e-6, le=1e6)]
+Shocks = Annotated[tuple[Shock, ...], Field(max_length=100)]
+FeatureValues = Annotated[dict[Name, FeatureValue], Field(min_length=1, max_length=MAX_FEATURE_VALUES)]
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Lognormal(_Part):
-    median_s: Span
-    sigma: float = Field(gt=0, le=10)
-
-
-class Delays(_Part):
-    """The time from an impression to its click."""
-
-    lognormal: Lognormal | None = None
-    quantiles: list[tuple[Share, Span]] | None = Field(None, min_length=2)  # interpolated in log seconds
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if (self.lognormal is None) == (self.quantiles is None):
-            raise ValueError("give either lognormal or quantiles")
-        if any(p >= q or early > late for (p, early), (q, late) in pairwise(self.quantiles or ())):
-            raise ValueError("quantiles are [probability, seconds] pairs; list them in rising order")
-        return self
-
-    def cdf(self, seconds: Floats) -> Floats:
-        if self.lognormal:
-            return ndtr(np.log(seconds / self.lognormal.median_s) / self.lognormal.sigma)
-        shares, times = np.array(self.quantiles).T
-        return np.asarray(np.interp(np.log(seconds), np.log(times), shares, left=0, right=1))
-
-    def quantile(self, shares: Floats) -> Floats:
-        if self.lognormal:
-            return self.lognormal.median_s * np.exp(self.lognormal.sigma * ndtri(shares))
-        known, times = np.array(self.quantiles).T
-        return np.exp(np.interp(shares, known, np.log(times)))
-
-
-class Arm(_Part):
+class Arm(Period):
     ctr: Share
     name: Name | None = None
-    from_s: Moment = 0
-    until_s: Moment = _TEN_YEARS
     delay_scale: float = Field(1, ge=1e-6, le=1e6)
+    shocks: Shocks = ()
+    fatigue: Fatigue | None = None
+    appeal: dict[Name, dict[Name, Factor]] = Field({})  # by feature and value: a factor on its click rate
+    only: dict[Name, list[Name]] = Field({})  # by feature: the values for which it is eligible
+    bid: Money | None = None
+    conversion_rate: Share = 0  # of its users' clicks
+    order_value: Money | None = None  # the mean
+    bots: Bots | None = None
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.until_s <= self.from_s:
-            raise ValueError("until_s must come after from_s")
-        return self
 
-
-class Arms(_Part):
+class Arms(Part):
     arms: list[Arm] = Field(min_length=1, max_length=MAX_ARMS)
 
 
-class Scenario(_Part):
+class Scenario(Part):
     duration_s: Span
-    impressions: int = Field(ge=1, le=MAX_IMPRESSIONS)  # for each campaign, evenly spaced
+    impressions: int = Field(ge=1, le=MAX_IMPRESSIONS)  # for each campaign and slot, evenly spaced
     refresh_s: Span  # how often the policy sees new state
     window_s: Span
     delay: Delays | None = None  # a delay over the window is drawn again
     click_batch_s: Span | None = None
     click_outage_s: tuple[Moment, Moment] | None = None
+    cycle: Cycle | None = None
+    shocks: Shocks = ()
+    features: dict[Name, FeatureValues] = Field({}, max_length=MAX_FEATURES)
+    undeclared: tuple[Name, ...] = ()  # the features that policies are not told
+    slots: list[Share] = Field([1.0], min_length=1, max_length=MAX_POSITION)  # what each multiplies click rates by
+    goal: Goal = "clicks"
+    conversions: Conversions = Conversions()
     campaigns: list[Arms] = Field(min_length=1)
 
     @property
@@ -96,29 +78,86 @@ class Scenario(_Part):
         return min(math.ceil(self.duration_s / self.refresh_s), self.impressions)
 
     @property
+    def contexts(self) -> int:
+        return math.prod(map(len, self.features.values())) * len(self.slots)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each arm has one fixed click rate, and all clicks are real and worth the same."""
+        varies = self.cycle or self.shocks or self.contexts > 1 or self.goal != "clicks"
+        return not (varies or any(arm.shocks or arm.fatigue or arm.bid or arm.bots for arm in self.arms))
+
+    @property
     def most_runs(self) -> int:
         """How many times over the campaigns can be simulated within the limits."""
-        arms = len(self.arms)
+        arms = len(self.arms) * self.contexts
         return int(min(MAX_TOTAL_ARMS / arms, MAX_ARM_REFRESHES / arms / self.refreshes, MAX_CLICKS / self._clicks))
+
+    def highest_rate(self, arm: Arm) -> float:
+        """A bound on the arm's click rate at any time and in any context, with bots' clicks."""
+        rate = arm.ctr * (1 + self.cycle.swing if self.cycle else 1)
+        for feature, values in self.features.items():
+            rate *= max(value.factor * arm.appeal.get(feature, {}).get(name, 1) for name, value in values.items())
+        highest = rate
+        for shock in sorted([*self.shocks, *arm.shocks], key=lambda shock: shock.at_s):
+            highest = max(highest, rate := rate * shock.factor)
+        return min(highest + (arm.bots.share if arm.bots else 0), 1)
 
     @property
     def _clicks(self) -> float:
-        return max(self.impressions * sum(max(arm.ctr for arm in campaign.arms) for campaign in self.campaigns), 1)
+        rates = sum(max(map(self.highest_rate, campaign.arms)) for campaign in self.campaigns)
+        return max(self.impressions * len(self.slots) * rates, 1)
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check_times(self) -> Self:
         if self.click_outage_s and self.click_outage_s[0] >= self.click_outage_s[1]:
             raise ValueError("click_outage_s is [from, to]; the second must come after the first")
-        slowest = max(arm.delay_scale for arm in self.arms)
-        if self.delay and self.delay.cdf(np.array([self.window_s / slowest]))[0] < 1e-6:
+        if self.delay and not self.delay.can_come_within(self.window_s / max(arm.delay_scale for arm in self.arms)):
             raise ValueError("no click would come within window_s; lengthen it, or shorten the delay")
+        if self.conversions.delay and not self.conversions.delay.can_come_within(self.conversions.window_s):
+            raise ValueError("no conversion would come within conversions.window_s; lengthen it, or shorten the delay")
+        return self
+
+    @model_validator(mode="after")
+    def _check_contexts(self) -> Self:
+        if self.slots != sorted(self.slots, reverse=True):
+            raise ValueError("slots has each slot's share of attention; list the best slot first")
+        for feature in self.undeclared:
+            _check_known(feature, list(self.features), "the scenario's features")
+        for arm in self.arms:
+            for feature, values in [*arm.appeal.items(), *arm.only.items()]:
+                _check_known(feature, list(self.features), "the scenario's features")
+                for value in values:
+                    _check_known(value, list(self.features[feature]), f"the values of {feature!r}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_money(self) -> Self:
+        arms = self.arms
+        if len({arm.bid is None for arm in arms}) > 1:
+            raise ValueError("some arms have a bid and some have none; give each a bid")
+        if self.goal != "clicks" and not any(arm.conversion_rate for arm in arms):
+            raise ValueError(f"the goal is {self.goal}, but no arm has a conversion_rate")
+        if self.goal == "revenue" and any(arm.conversion_rate and not arm.order_value for arm in arms):
+            raise ValueError("the goal is revenue, so each arm with a conversion_rate needs an order_value")
+        return self
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
         if self.refreshes > MAX_REFRESHES:
             raise ValueError(f"{self.refreshes:,} refreshes are over the limit of {MAX_REFRESHES:,}; raise refresh_s")
+        if self.contexts >= MAX_CONTEXTS:
+            raise ValueError(f"the features' values and the slots must make under {MAX_CONTEXTS:,} combinations")
         if self._clicks > MAX_CLICKS:
             raise ValueError(f"could earn over the limit of {MAX_CLICKS:,} clicks; use fewer impressions or campaigns")
         if not self.most_runs:
             raise ValueError(
-                f"over the limit of {MAX_TOTAL_ARMS:,} arms, or of {MAX_ARM_REFRESHES:,} arms times refreshes; "
-                "use fewer campaigns, or raise refresh_s"
+                f"over the limit of {MAX_TOTAL_ARMS:,} arms times segments and slots, or of {MAX_ARM_REFRESHES:,} of "
+                "those times refreshes; use fewer campaigns or values, or raise refresh_s"
             )
         return self
+
+
+def _check_known(name: str, known: list[str], what: str) -> None:
+    if name not in known:
+        raise ValueError(f"{name!r} is not one of {what}; {did_you_mean(name, known) or 'add it under features'}")

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from armwise.arrays import Floats, Ints
-from armwise_producer.simulation.contenders import BASELINES, Contender
-from armwise_producer.simulation.play import Result, play
+from armwise_producer.simulation.contenders import BASELINES, TUNED_BASELINES, Contender
+from armwise_producer.simulation.play import play
+from armwise_producer.simulation.result import Result
 from armwise_producer.simulation.world import World
 
 _DELAY_FACTORS = (0, 0.5, 1, 2)
@@ -27,11 +28,13 @@ class Score(NamedTuple):
     regret: Estimate
     p95: float  # of regret
     clicks: Estimate
+    earned: Estimate  # in the unit of regret
     gain: Estimate | None  # the best baseline's regret over this policy's; None without a baseline, or any regret
 
 
 def best_baseline(regrets: Mapping[str, Floats]) -> str | None:
-    return min((name for name in BASELINES if name in regrets), key=lambda name: regrets[name].mean(), default=None)
+    played = [name for name in (*BASELINES, *TUNED_BASELINES) if name in regrets]
+    return min(played, key=lambda name: regrets[name].mean(), default=None)
 
 
 def gain(baseline: Floats, regret: Floats) -> Estimate | None:
@@ -50,6 +53,7 @@ def scores(results: Mapping[str, Result]) -> dict[str, Score]:
             regret=Estimate.of(regret),
             p95=float(np.quantile(regret, 0.95)),
             clicks=Estimate.of(results[name].clicks),
+            earned=Estimate.of(results[name].earned),
             gain=gain(regrets[baseline], regret) if baseline else None,
         )
         for name, regret in regrets.items()

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armwise.arrays import Bools, Ints
-from armwise_producer.simulation.world import STAND_IN_DELAY, Clicks, Feed, Step, World
+from armwise.arrays import Bools, Floats, Ints
+from armwise.storage.counts import Measure
+from armwise_producer.offline.counting import Impressions, Outcomes
+from armwise_producer.simulation.world import STAND_IN_DELAY, Feed, Segments, Step, World
 
 ROUND_MS = 1000
 _GROWTH = 100  # the policy sees new state each time that the rounds have grown by one part in this many
@@ -30,6 +32,11 @@ class MatrixWorld(World):
             duration=len(rewards) * ROUND_MS,
             window=max(delay * ROUND_MS, 1),
             feed=Feed(click_batch * ROUND_MS),
+            segments=Segments.one(runs * len(arms)),
+            slots=np.ones(1),
+            goal="clicks",
+            conversion_window=ROUND_MS,
+            bids=None,
             rewards=rewards,
             delay=delay * ROUND_MS,
         )
@@ -47,14 +54,16 @@ class MatrixWorld(World):
     def live(self, at: int) -> Bools:
         return np.ones(len(self.rates), np.bool_)
 
+    def worth(self, step: Step) -> Floats:
+        return self.rates[:, None]
+
     def users(self, seed: np.random.SeedSequence) -> "_Users":
         return _Users(self, np.random.default_rng(seed))
 
     def sampled(self, arms: int) -> "MatrixWorld":
         bounds = self.bounds[: max(arms // self.rewards.shape[1], 1) + 1]
-        return replace(
-            self, bounds=bounds, names=self.names[: bounds[-1]], rates=self.rates[: bounds[-1]], is_sample=True
-        )
+        names, rates = self.names[: bounds[-1]], self.rates[: bounds[-1]]
+        return replace(self, bounds=bounds, names=names, rates=rates, segments=Segments.one(len(rates)), is_sample=True)
 
     def slowed(self, factor: float) -> "MatrixWorld":
         delay = round(factor * (self.delay or self.duration * STAND_IN_DELAY) / ROUND_MS) * ROUND_MS
@@ -69,9 +78,13 @@ class _Users:
     world: MatrixWorld
     random: np.random.Generator
 
-    def click(self, step: Step, shown: Ints) -> Clicks:
-        rewards = self.world.rewards
-        chosen = self.random.permuted(np.arange(len(shown)).repeat(shown).reshape(-1, step.decisions), axis=1)
-        rounds = step.first // ROUND_MS + np.arange(step.decisions)
-        runs, hits = rewards[rounds, chosen % rewards.shape[1]].nonzero()
-        return Clicks(chosen[runs, hits], rounds[hits] * ROUND_MS, np.full(len(hits), self.world.delay))
+    def see(self, step: Step, shown: Ints) -> tuple[Impressions, Outcomes]:
+        world = self.world
+        by_run = np.arange(len(shown)).repeat(shown.ravel()).reshape(-1, step.requests)
+        arms = self.random.permuted(by_run, axis=1).ravel()
+        rounds = np.tile(step.first // ROUND_MS + np.arange(step.requests), len(by_run))
+        clicked = world.rewards[rounds, arms % world.rewards.shape[1]]
+        ts = rounds[clicked] * ROUND_MS
+        reported = world.feed.reported_at(ts + world.delay)
+        clicks = Outcomes.of(arms[clicked], 0, ts, Measure.CLICKS, world.delay, -1, reported)
+        return Impressions(arms, np.zeros_like(arms), rounds * ROUND_MS, np.ones_like(arms)), clicks
