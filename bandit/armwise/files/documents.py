@@ -4,6 +4,7 @@ YAML guesses types, and so turns the names `no`, `010` and `1:30` into False, 8 
 text, except null, and the pydantic model that checks the document converts those that it knows to be numbers.
 """
 
+import gc
 import json
 import re
 import tomllib
@@ -46,6 +47,8 @@ def read_document(path: str | Path) -> Any:
     if odd := _ODD_SPACE.search(text):
         character, line = f"U+{ord(odd[1]):04X}, a {unicodedata.name(odd[1]).lower()}", text.count("\n", 0, odd.end())
         raise ArmwiseError(f"{path}, line {line + 1}: this has {character}; replace it with a plain space")
+    collecting = gc.isenabled()
+    gc.disable()  # it would scan YAML's nodes again and again, and triple the time that a long file takes
     try:
         document = {".json": _json, ".toml": _toml}.get(path.suffix.lower(), _yaml)(text) if text.strip() else None
     except json.JSONDecodeError as error:
@@ -64,6 +67,9 @@ def read_document(path: str | Path) -> Any:
         raise ArmwiseError(f"{path}: {error}") from None
     except RecursionError:
         raise ArmwiseError(f"{path}: nested more than {MAX_DEPTH} levels deep") from None
+    finally:
+        if collecting:
+            gc.enable()
     if document is None:
         raise ArmwiseError(f"{path}: the file is empty")
     return document

@@ -185,7 +185,8 @@ class _Reader:
     def _without_repeats(self, values: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         """Of a campaign's impressions with one id the first counts, as it does in a live campaign."""
         keys = values.pop("key") + values[CAMPAIGN].astype(np.uint64) if CAMPAIGN in values else values.pop("key")
+        if not (repeats := np.count_nonzero(np.diff(np.sort(keys)) == 0)):
+            return values
+        self._table.note(f"{repeats:,} of the rows repeat an id, and only the first of each counts")
         first = pl.Series(keys).is_first_distinct().to_numpy()
-        if repeats := int((~first).sum()):
-            self._table.note(f"{repeats:,} of the rows repeat an id, and only the first of each counts")
-        return {name: part[first] for name, part in values.items()} if repeats else values
+        return {name: part[first] for name, part in values.items()}

@@ -24,6 +24,8 @@ _PADDED_QUOTE = re.compile(r' "(?<=[\t;,| ] ")[^"]')  # as in `1, "a"`
 _REMARK = re.compile(r"[#©*]|\S+ \S+ \S")
 _END = "\x01"  # added to each line as one more cell, which lands in the last column only if the row is full
 
+_Parsed = tuple[int, list[str], int]  # a row's number, its cells, and the number of the line after it
+
 csv.field_size_limit(max(csv.field_size_limit(), text.MAX_LINE))
 
 
@@ -36,8 +38,8 @@ class DelimitedSheet:
         else:
             dialect = clevercsv.Detector().detect("".join(lines[:60])[:10_000], delimiters="\t;,| ")
             self.separator = (dialect and dialect.delimiter) or ","
-        rows = (row for row, _ in self._rows(lines, 1, padded=True, strict=False) if filled_width(row.cells))
-        self.head = [Row(number, [cell.strip() for cell in cells]) for number, cells in islice(rows, HEAD_ROWS)]
+        rows = (row for row in self._rows(lines, 1, padded=True, strict=False) if filled_width(row[1]))
+        self.head = [Row(number, [cell.strip() for cell in cells]) for number, cells, _ in islice(rows, HEAD_ROWS)]
 
     def frames(self, first: int, width: int, columns: Sequence[int]) -> Iterator[pl.DataFrame]:
         with self._file.open() as file:
@@ -77,32 +79,31 @@ class DelimitedSheet:
         """The rows that start in the block, and the next line's number."""
         rows = self._rows(chain(io.StringIO(block), rest), first, padded=padded, strict=True)
         full, end = [], first + block.count("\n")
-        for row, first in rows:
-            if 0 < filled_width(row.cells) <= width <= len(row.cells):
-                full.append(row)
-            elif filled_width(row.cells):
-                self._leave_out_footer(row, (below for below, _ in rows), width)
+        for number, cells, first in rows:
+            if (len(cells) == width and cells[0].strip()) or 0 < filled_width(cells) <= width <= len(cells):
+                full.append((number, *[cells[place] for place in columns]))
+            elif filled_width(cells):
+                self._leave_out_footer(Row(number, cells), (cells for _, cells, _ in rows), width)
             if first >= end:
                 break
         return text_frame(full, columns), first
 
-    def _leave_out_footer(self, row: Row, below: Iterable[Row], width: int) -> None:
+    def _leave_out_footer(self, row: Row, below: Iterable[list[str]], width: int) -> None:
         """A row of the wrong width is refused, unless it is a remark, such as a copyright, below the last full row."""
         written, found = repr(self.separator.join(row.cells)[:60]), len(row.cells)
         remark = found < width and _REMARK.match(row.cells[0]) and not any(map(str.isdigit, row.cells))
-        if not remark or any(len(other.cells) >= width and filled_width(other.cells) for other in below):
+        if not remark or any(len(cells) >= width and filled_width(cells) for cells in below):
             fix = f"quote any value that holds {self.separator!r}" if found > width else "complete or remove the row"
             raise ArmwiseError(
                 f"{self.name}, row {row.number}: {written} has {found} of the table's {width} columns; {fix}"
             )
         self._notes.append(f"{self.name}: the footer from row {row.number} on, {written}, is left out")
 
-    def _rows(self, lines: Iterable[str], first: int, *, padded: bool, strict: bool) -> Iterator[tuple[Row, int]]:
-        """Each row, with the number of the line after it."""
+    def _rows(self, lines: Iterable[str], first: int, *, padded: bool, strict: bool) -> Iterator[_Parsed]:
         reader, number = csv.reader(lines, delimiter=self.separator, skipinitialspace=padded, strict=strict), first
         try:
             for cells in reader:
-                yield Row(number, cells), (number := first + reader.line_num)
+                yield number, cells, (number := first + reader.line_num)
         except csv.Error as error:
             fix = 'close each quote, and write one inside a value as ""'
             raise ArmwiseError(f"{self.name}, row {number}: {error}; {fix}") from None

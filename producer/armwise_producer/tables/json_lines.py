@@ -10,7 +10,7 @@ import polars as pl
 
 from armwise.errors import ArmwiseError
 from armwise_producer.tables import text
-from armwise_producer.tables.sheet import HEAD_ROWS, Row, text_frame
+from armwise_producer.tables.sheet import BATCH_CELLS, HEAD_ROWS, Row, text_frame
 
 MAX_KEYS = 25_000
 
@@ -27,17 +27,16 @@ class JsonLinesSheet:
             self._keys |= record
             if len(self._keys) > MAX_KEYS:
                 raise ArmwiseError(f"{self.name}, row {number}: the lines have over {MAX_KEYS:,} different keys")
-        rows = islice(self._rows(list(self._keys)), HEAD_ROWS)
-        self.head = [Row(0, [*map(_text, self._keys)]), *(Row(row[0], [*map(str.strip, row[1])]) for row in rows)]
+        self.head = [Row(0, [*map(_text, self._keys)])]
+        for number, record in islice(self._records(), HEAD_ROWS):
+            self.head.append(Row(number, [_text(record.get(key)).strip() for key in self._keys]))
 
     def frames(self, first: int, width: int, columns: Sequence[int]) -> Iterator[pl.DataFrame]:
-        keys = list(self._keys)
-        rows = self._rows([keys[place] for place in columns])
-        while batch := list(islice(rows, 50_000)):
-            yield text_frame(batch, range(len(columns))).rename({str(at): str(to) for at, to in enumerate(columns)})
-
-    def _rows(self, keys: Sequence[str]) -> Iterator[Row]:
-        return (Row(number, [_text(record.get(key)) for key in keys]) for number, record in self._records())
+        every = list(self._keys)
+        keys = [every[place] for place in columns]
+        rows = ((number, *[_text(record.get(key)) for key in keys]) for number, record in self._records())
+        while batch := list(islice(rows, BATCH_CELLS // 10 // len(keys))):
+            yield text_frame(batch, columns)
 
     def _records(self) -> Iterator[tuple[int, dict[str, Any]]]:
         with self._file.open() as file:

@@ -27,10 +27,9 @@ class Sheet(Protocol):
         """
 
 
-def text_frame(rows: Sequence[Row], columns: Sequence[int]) -> pl.DataFrame:
-    """Rows as one of the frames that a sheet gives."""
-    texts = [pl.Series(str(place), [row.cells[place] for row in rows], pl.String) for place in columns]
-    return pl.DataFrame([pl.Series(ROW, [row.number for row in rows], pl.UInt32), *texts])
+def text_frame(rows: Sequence[tuple[int | str, ...]], columns: Sequence[int]) -> pl.DataFrame:
+    """A frame as a sheet gives it, from each row's number followed by its text in `columns`."""
+    return pl.DataFrame(rows, {ROW: pl.UInt32} | {str(place): pl.String for place in columns}, orient="row")
 
 
 def filled_width(cells: Sequence[str]) -> int:

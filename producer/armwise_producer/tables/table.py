@@ -81,7 +81,7 @@ class Table:
 
     def sample_batch(self, column: int) -> "Batch":
         """A column's first rows, to see what it holds."""
-        return Batch(self, text_frame(self.sample, [column]), last=False)
+        return Batch(self, text_frame([(row.number, row.cells[column]) for row in self.sample], [column]), last=False)
 
     def batches(self, columns: Iterable[int], *, keep_total: bool = False) -> Iterator["Batch"]:
         """The rows of data. A last row that alone is labelled as a total is left out, unless `keep_total`."""

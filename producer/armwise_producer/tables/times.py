@@ -23,6 +23,9 @@ _COUNTED = "an epoch time"
 _DIGITS = ["YYYYMMDD", *map("".join, product(["YYYYMMDD", "YYMMDD"], ["HH", "HHMM", "HHMMSS", "HHMMSSmmm"]))]
 _DAY_OR_MONTH = r"^(\d{1,2})[/-](\d{1,2})[/-](\d{4}|\d\d)\b"
 _ROUNDED = r"^\d[.,]\d{1,5}E\+\d+$"
+_DATES = ["%Y-%m-%d", "%d.%m.%Y", "%Y/%m/%d"]
+_CLOCKS = ["T%T%.f%#z", " %T%.f%#z", "T%T%.f", " %T%.f", " %T%.f UTC", " %H:%M", " %I:%M:%S %p", ""]
+_NO_ZONE = "has times without a zone, which are read as UTC"
 _CLOCK = r"^(?<date>.+?)[T _:,]+(?<hour>\d\d?):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:[.,]\d+)?))?(?<zone>.*)$"
 _NAMED_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-])|(?<=[+-]\d{4}) [A-Z]+$")  # dateutil reads GMT+1 as an hour behind
 
@@ -32,6 +35,7 @@ class TimeColumn:
         self._table = table
         self.column = column
         self._stated_day_first = day_first
+        self._format = ""
 
     def read(self, batch: Batch, *, optional: bool = False) -> Ints:
         """The batch's times. If they are `optional`, an empty cell is `NO_TIME`."""
@@ -56,12 +60,11 @@ class TimeColumn:
         """Null, or implausible, where a cell holds no time."""
         if isinstance(cells.dtype, pl.Datetime | pl.Date):
             return cells.dt.epoch("ms")
-        numbers = (cells if cells.dtype.is_numeric() else cells.cast(pl.String)).cast(pl.Float64, strict=False)
-        if numbers.null_count() == cells.null_count() < len(cells):
+        if cells.dtype.is_numeric():
             return self._from_numbers(cells)
-        times = self._from_usual_text(written := text(cells))
-        if (left := ~_plausible(times) & (written != "")).any():
-            places, written = left.arg_true(), written.filter(left)
+        times = self._like_the_first(cells := cells.cast(pl.String))
+        if (left := ~_plausible(times) & cells.is_not_null()).any():
+            places, written = left.arg_true(), text(cells.filter(left))
             numeric = as_numbers(written).is_not_null()
             for some, read in ((numeric, self._from_numbers), (~numeric, self._from_any_text)):
                 if some.any():
@@ -75,17 +78,20 @@ class TimeColumn:
             self._note("is read as a spreadsheet's day numbers, in UTC")
         return _number_times(cells, self._number_form)
 
-    def _from_usual_text(self, written: pl.Series) -> pl.Series:
-        """The quick way: Polars reads the cells that are in the same common format as the first."""
-        first, dates = written.filter(written != "")[:1], ["%Y-%m-%dT", "%Y-%m-%d ", "%d.%m.%Y ", "%Y/%m/%d "]
-        if first.str.contains(_DAY_OR_MONTH).any():
-            dates = ["%d/%m/%Y " if self._day_first else "%m/%d/%Y "]
-        forms = map("".join, product(dates, ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p"], ["%#z", " UTC", ""]))
-        if form := next((form for form in forms if _parse(first, form).count()), None):
-            if not form.endswith(("z", "UTC")):
-                self._note("has times without a zone, which are read as UTC")
-            return _parse(written, form)
-        return pl.repeat(None, len(written), dtype=pl.Int64, eager=True)
+    def _like_the_first(self, cells: pl.Series) -> pl.Series:
+        """The quick way: Polars reads the cells that are numbers, or in a common format, if the first one is."""
+        first = cells.drop_nulls()[:1]
+        if as_numbers(first).count():
+            return self._from_numbers(cells)
+        if not self._format or not _parse(first, self._format).count():
+            days = _DATES
+            if first.str.contains(_DAY_OR_MONTH).any():
+                days = ["%d/%m/%Y" if self._day_first else "%m/%d/%Y"]
+            formats = map("".join, product(days, _CLOCKS))
+            self._format = next((form for form in formats if _plausible(_parse(first, form)).any()), "")
+        if "%M" in self._format and not self._format.endswith(("z", "UTC")):
+            self._note(_NO_ZONE)
+        return _parse(cells, self._format or "%F")
 
     def _from_any_text(self, written: pl.Series) -> pl.Series:
         """dateutil reads any spelling, but slowly. So it reads each hour once, and minutes and seconds are added."""
@@ -107,7 +113,7 @@ class TimeColumn:
                 tzinfos=_zone,
             )
             if time.tzinfo is None and ":" in written:
-                self._note("has times without a zone, which are read as UTC")
+                self._note(_NO_ZONE)
             return round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000)
         except (ValueError, ArithmeticError):
             return None
