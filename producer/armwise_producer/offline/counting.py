@@ -16,6 +16,8 @@ from armwise.storage.counts import NO_ROWS, RETRACTED, Measure, Rows
 
 RETRACTED_CLICK = Measure.CLICKS | RETRACTED
 
+_GROWTH = 1.5  # rows are merged once they have grown by this factor
+
 
 class Impressions(NamedTuple):
     arm: Ints  # numbered across the campaigns, as in `Evidence`
@@ -67,7 +69,7 @@ class OfflineCounts:
         self._names = Names([settings] * campaigns, bounds, arms, np.ones(len(arms), np.bool_), contexts, self._values)
         self._life = millis(settings.window + settings.keep)
         self._needs_times = settings.policy == "delayed-thompson" or settings.half_life is not None
-        self._merged, self._recent = NO_ROWS, list[Rows]()
+        self._rows, self._recent, self._merged_size = NO_ROWS, list[Rows](), 0
         self._unreported = Outcomes(*np.zeros((len(Outcomes._fields), 0), np.int64))
         self._clocks = Clocks(*np.zeros((len(Clocks._fields), campaigns), np.int64))
 
@@ -93,9 +95,11 @@ class OfflineCounts:
         expired = np.minimum(now - self._life, clocks.impression)
         clocks.expired_watermark[:] = np.where(expired >= clocks.first, expired, 0)
 
-        rows = Rows.joined([self._merged, *self._recent])
-        self._merged, self._recent = counts.merged(rows, clocks.bucket[cells.generation_of(rows.cell)]), []
-        return Evidence.of(self._names if live is None else replace(self._names, live=live), clocks, self._merged)
+        self._rows, self._recent = Rows.joined([self._rows, *self._recent]), []
+        if len(self._rows.cell) > _GROWTH * self._merged_size:
+            self._rows = counts.merged(self._rows, clocks.bucket[cells.generation_of(self._rows.cell)])
+            self._merged_size = len(self._rows.cell)
+        return Evidence.of(self._names if live is None else replace(self._names, live=live), clocks, self._rows)
 
     def values_of(self, campaigns: Ints, contexts: Ints) -> Ints:
         """For each pair of a campaign and a context in the table: its six values, numbered as in the evidence."""
