@@ -14,6 +14,8 @@ COMMANDS = {
     "consume": "Count the events in Kafka into Redis.",
     "status": "Show what has been learned.",
     "campaign": "Create, list and steer campaigns.",
+    "report": "Show what a campaign delivered, by day or hour.",
+    "retract": "Take back the impressions, clicks or conversions in a file of ids.",
     "serve": "Serve decisions, the dashboard and metrics over HTTP.",
     "compare": "Simulate policies side by side.",
     "evaluate": "Estimate what a policy would have earned on logged traffic.",

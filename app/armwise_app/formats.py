@@ -1,5 +1,11 @@
 """Numbers as text. Rates and shares are rounded so that a column of them lines up."""
 
+import math
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+_LISTED = 8
+
 
 def rate(value: float) -> str:
     """A click rate to three significant digits, since real ones run from 0.01% to 30%."""
@@ -23,3 +29,17 @@ def chance(value: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def money(value: float) -> str:
+    """An amount in the campaign's own currency. A small one, such as an impression's worth, keeps three digits."""
+    return f"{value:,.2f}" if value >= 1 or value <= 0 else f"{value:.{min(2 - math.floor(math.log10(value)), 8)}f}"
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few names, and how many more there are."""
+    return ", ".join(names[:_LISTED]) + (f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else "")
+
+
+def moment(ts: int) -> str:
+    return datetime.fromtimestamp(ts / 1000, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")

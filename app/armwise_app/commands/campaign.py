@@ -1,6 +1,5 @@
-import csv
 import sys
-from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -8,89 +7,44 @@ import click
 
 from armwise.adapters.redis import RedisStore
 from armwise.config.settings import Settings
-from armwise.config.validation import validated
 from armwise.errors import ArmwiseError
-from armwise.schema.campaign import POLICIES, Campaign
-from armwise.schema.events import Configure, Reset
-from armwise.sdk.checks import checked_name
 from armwise.storage.view import View
+from armwise_app.commands.campaign_options import (
+    arms_argument,
+    confirm,
+    dry_run_option,
+    name_argument,
+    with_campaign_settings,
+    with_steering,
+    yes_option,
+)
+from armwise_app.formats import moment
 from armwise_app.options import json_option, with_settings
-from armwise_app.steering import steering
-from armwise_app.steering.campaign_file import declaration, differences, read_campaigns
+from armwise_app.steering import Receipt, Steering, actions
+from armwise_app.steering.campaign_file import declaration, read_campaigns
+from armwise_app.steering.known import Known
+from armwise_app.steering.state import campaign_state
+from armwise_app.steering.wording import as_text, differences
 from armwise_app.terminal import print_json, print_table, printable
 
-_TUNING = {
-    "window": "DURATION",
-    "keep": "DURATION",
-    "click_lag": "DURATION",
-    "half_life": "DURATION",
-    "prior": "ALPHA,BETA",
-    "min_share": "SHARE",
-    "holdout": "SHARE",
+# Loaded only when wanted: the table library of `import` would slow every other change down.
+_ELSEWHERE = {
+    "import": ("campaign_import", "import_totals"),
+    "prune": ("campaign_prune", "prune"),
+    "prune-arms": ("campaign_prune", "prune_arms"),
 }
 
 
-def _check_name(context: click.Context, parameter: click.Parameter, name: str) -> str:
-    return checked_name(name, "the campaign's name")
-
-
-def _as_lines(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> str | None:
-    return "\n".join(given) if given else None
-
-
-name_argument = click.argument("name", callback=_check_name)
-arms_argument = click.argument("arms", nargs=-1, required=True)
-yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
-
-
-def tuning_options(command: Callable[..., None]) -> Callable[..., None]:
-    """A flag for each setting of a campaign that has no command of its own."""
-    defaults = Campaign().model_dump(mode="json")
-    for key, metavar in reversed(_TUNING.items()):
-        help_text = f"{Campaign.model_fields[key].description} [default: {defaults[key] or 'none'}]"
-        command = click.option(f"--{key.replace('_', '-')}", metavar=metavar, help=help_text)(command)
-    policies = click.Choice(POLICIES, case_sensitive=False)
-    command = click.option("--policy", type=policies, help=f"[default: {defaults['policy']}]")(command)
-    about_arms = 'The arms that may be chosen. Quote "a, b" as in CSV.'
-    return click.option("--arms", metavar="A,B", multiple=True, callback=_as_lines, help=about_arms)(command)
-
-
-def _given(flags: dict[str, str | None]) -> dict[str, Any]:
-    """The settings that flags name. `none` takes a setting back to its default."""
-    defaults = Campaign().model_dump(mode="json")
-    given: dict[str, Any] = {key: value for key, value in flags.items() if value is not None}
-    for key, text in given.items():
-        if key != "arms" and text.lower() == "none":
-            given[key] = defaults[key]
-        elif key in ("arms", "prior"):
-            rows = csv.reader(text.splitlines(), skipinitialspace=True)
-            given[key] = [cell.strip() for row in rows for cell in row if cell.strip()]
-            if not given[key]:
-                raise ArmwiseError(f"--{key} is empty; give a list separated by commas")
-    return given
-
-
-def _confirm(question: str) -> None:
-    try:
-        agreed = click.confirm(printable(question), err=True)
-    except click.Abort:
-        agreed = False
-    if not agreed:
-        raise ArmwiseError("nothing was changed; pass --yes to go ahead without being asked")
-
-
 class _Group(click.Group):
-    """Loads `import` only when it is wanted: its table library would slow every other change down."""
-
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted([*self.commands, "import"])
+        return sorted([*self.commands, *_ELSEWHERE])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name != "import":
+        if cmd_name not in _ELSEWHERE:
             return super().get_command(ctx, cmd_name)
-        from armwise_app.commands.campaign_import import import_totals
-
-        return import_totals
+        module, name = _ELSEWHERE[cmd_name]
+        command: click.Command = getattr(import_module(f"armwise_app.commands.{module}"), name)
+        return command
 
 
 @click.group(cls=_Group)
@@ -101,65 +55,47 @@ def campaign() -> None:
     """
 
 
-@campaign.command()
+@campaign.command(help=actions.Create.__doc__)
 @name_argument
-@tuning_options
-@with_settings
-def create(settings: Settings, name: str, **flags: str | None) -> None:
-    """Start a campaign. On one that exists, change the settings given and keep what was learned."""
-    given = _given(flags)
-    wanted = validated(Campaign, given, f"campaign {name!r}")
-    change = Configure(name, wanted.model_dump(mode="json", include=set(given)))
-    with steering(settings) as steer:
-        if known := steer.known([name])[0].get(name):
-            changes = "; ".join(differences(known.settings, known.settings.changed(change, known.arms)))
-            steer.send(
-                [change], f"Campaign {name} exists and keeps what it learned; {changes or 'no setting differs'}."
-            )
-        else:
-            steer.send([change], f"Created campaign {name}.")
+@with_campaign_settings
+@with_steering
+def create(steer: Steering, name: str, given: dict[str, Any]) -> Receipt:
+    return steer.perform(actions.Create(campaign=name, settings=given))
 
 
-@campaign.command("set")
+@campaign.command("set", help=f"{actions.Set.__doc__} The value `none` restores a default.")
 @name_argument
-@tuning_options
-@with_settings
-def set_(settings: Settings, name: str, **flags: str | None) -> None:
-    """Change some settings, and keep what was learned. The value `none` restores a default."""
-    if not (given := _given(flags)):
+@with_campaign_settings
+@with_steering
+def set_(steer: Steering, name: str, given: dict[str, Any]) -> Receipt:
+    if not given:
         raise ArmwiseError("name a setting to change, such as --policy or --window")
-    with steering(settings) as steer:
-        steer.configure(Configure(name, given), f"Changed campaign {name}.")
+    return steer.perform(actions.Set(campaign=name, settings=given))
 
 
 @campaign.command()
 @click.argument("file", type=click.Path(path_type=Path))
-@click.option("--dry-run", is_flag=True, help="Only show what would change.")
+@dry_run_option
 @yes_option
-@with_settings
-def apply(settings: Settings, file: Path, dry_run: bool, yes: bool) -> None:
+@with_steering
+def apply(steer: Steering, file: Path, dry_run: bool, yes: bool) -> Receipt | None:
     """Give campaigns the settings in a YAML, JSON or TOML file, after showing what changes."""
     wanted = read_campaigns(file)
-    with steering(settings) as steer:
-        known, sure = steer.known(wanted)
-        changes, preview = [], []
-        for name, declared in wanted.items():
-            old, arms = known.get(name, (Campaign(), []))
-            change = declaration(name, declared)
-            new = old.changed(change, arms)
-            if new != old or name not in known or not sure:
-                changes.append(change)
-                preview += [
-                    f"{'change' if name in known else 'create'} {name}",
-                    *(f"  {d}" for d in differences(old, new)),
-                ]
-        if not sure:
-            preview.append("Consumers are behind, so this preview may lack changes that they have yet to apply.")
-        click.echo("\n".join(map(printable, preview)) or "Nothing to change.")
-        if changes and not dry_run:
-            if not yes and sys.stdin.isatty():
-                _confirm("Apply?")
-            steer.send(changes, f"Applied {file}.")
+    known = steer.known(wanted)
+    changes, preview = [], []
+    for name, declared in wanted.items():
+        old, change = known.get(name, Known()), declaration(name, declared)
+        new = old.configured(change)
+        if new != old:
+            changes.append(change)
+            preview.append(f"{'change' if name in known else 'create'} {name}")
+            preview += (f"  {difference}" for difference in differences(old.settings, new.settings))
+    click.echo("\n".join(map(printable, preview)) or "Nothing to change.")
+    if dry_run or not changes:
+        return None
+    if not yes and sys.stdin.isatty():
+        confirm("Apply?")
+    return steer.send(changes, f"Applied {file}.")
 
 
 @campaign.command("list")
@@ -167,81 +103,106 @@ def apply(settings: Settings, file: Path, dry_run: bool, yes: bool) -> None:
 @with_settings
 def list_(settings: Settings, as_json: bool) -> None:
     """List the campaigns that a consumer has seen."""
-    summaries = dict(sorted(View(RedisStore(settings)).summaries().items()))
-    rows = {
-        name: {"policy": s.policy, "arms": s.arms, "impressions": s.impressions, "clicks": s.clicks}
-        for name, s in summaries.items()
-    }
+    view = View(RedisStore(settings))
+    view.require_format()
+    columns = "policy", "goal", "stopped", "arms", "impressions", "clicks"
+    rows = {name: {key: getattr(s, key) for key in columns} for name, s in sorted(view.summaries().items())}
     if as_json:
         print_json({"campaigns": rows})
     elif rows:
-        table = ([name, *row.values()] for name, row in rows.items())
-        print_table(["campaign", "policy", "arms", "impressions", "clicks"], table, text_columns=2)
+        table = ([name, *(row | {"stopped": "yes" * row["stopped"]}).values()] for name, row in rows.items())
+        print_table(["campaign", *columns], table, text_columns=4)
     else:
         click.echo("No campaigns yet. One shows here once it is created, or has events, and a consumer has run.")
 
 
 @campaign.command()
 @name_argument
-@yes_option
+@json_option
 @with_settings
-def reset(settings: Settings, name: str, yes: bool) -> None:
-    """Forget what a campaign has learned, and keep its settings."""
-    with steering(settings) as steer:
-        declared = steer.require(name).settings.arms
-        if not yes:
-            _confirm(f"Forget everything that campaign {name} has learned?")
-        steer.send([Reset(name)], f"Reset campaign {name}.")
-    if not declared:
-        click.echo("It declares no arms, so it has none until events name some.")
+def show(settings: Settings, name: str, as_json: bool) -> None:
+    """Show a campaign's settings, and who changed what and when."""
+    state = campaign_state(View(RedisStore(settings)), name)
+    if as_json:
+        print_json(state)
+        return
+    print_table(["Setting", "Value"], ((key, as_text(value)) for key, value in state.settings.items()), text_columns=2)
+    if state.history:
+        click.echo()
+        rows = ((moment(e.time), e.by or "", e.change + " (not applied yet)" * (not e.applied)) for e in state.history)
+        print_table(["When", "By", "Change"], rows, text_columns=3)
 
 
-@campaign.command()
+@campaign.command(help=actions.Add.__doc__)
 @name_argument
 @arms_argument
-@with_settings
-def add(settings: Settings, name: str, arms: tuple[str, ...]) -> None:
-    """Add arms."""
-    with steering(settings) as steer:
-        steer.configure(Configure(name, add=list(arms)), f"Added {', '.join(arms)} to {name}.")
+@with_steering
+def add(steer: Steering, name: str, arms: tuple[str, ...]) -> Receipt:
+    return steer.perform(actions.Add(list(arms), campaign=name))
 
 
-@campaign.command()
+@campaign.command(help=actions.Pause.__doc__)
 @name_argument
 @arms_argument
-@with_settings
-def pause(settings: Settings, name: str, arms: tuple[str, ...]) -> None:
-    """Stop choosing arms. Their late clicks still count."""
-    with steering(settings) as steer:
-        now = steer.configure(Configure(name, pause=list(arms)), f"Paused {', '.join(arms)} in {name}.", arms)
-    if now.arms and not any(now.live(now.arms)):
-        click.echo("No arm is live now, so callers get their fallback.")
+@with_steering
+def pause(steer: Steering, name: str, arms: tuple[str, ...]) -> Receipt:
+    return steer.perform(actions.Pause(list(arms), campaign=name))
 
 
-@campaign.command()
+@campaign.command(help=actions.Resume.__doc__)
 @name_argument
 @arms_argument
-@with_settings
-def resume(settings: Settings, name: str, arms: tuple[str, ...]) -> None:
-    """Choose paused arms again."""
-    with steering(settings) as steer:
-        steer.configure(Configure(name, resume=list(arms)), f"Resumed {', '.join(arms)} in {name}.", arms)
+@with_steering
+def resume(steer: Steering, name: str, arms: tuple[str, ...]) -> Receipt:
+    return steer.perform(actions.Resume(list(arms), campaign=name))
 
 
-@campaign.command()
+@campaign.command(help=actions.Pin.__doc__)
 @name_argument
 @click.argument("arm")
-@with_settings
-def pin(settings: Settings, name: str, arm: str) -> None:
-    """Send all traffic to one arm."""
-    with steering(settings) as steer:
-        steer.configure(Configure(name, {"pin": arm}), f"Pinned {name} to {arm}.", [arm])
+@with_steering
+def pin(steer: Steering, name: str, arm: str) -> Receipt:
+    return steer.perform(actions.Pin(arm, campaign=name))
 
 
-@campaign.command()
+@campaign.command(help=actions.Unpin.__doc__)
 @name_argument
-@with_settings
-def unpin(settings: Settings, name: str) -> None:
-    """Hand traffic back to the policy."""
-    with steering(settings) as steer:
-        steer.configure(Configure(name, {"pin": None}), f"Unpinned {name}.")
+@with_steering
+def unpin(steer: Steering, name: str) -> Receipt:
+    return steer.perform(actions.Unpin(campaign=name))
+
+
+@campaign.command(help=actions.Stop.__doc__)
+@name_argument
+@with_steering
+def stop(steer: Steering, name: str) -> Receipt:
+    return steer.perform(actions.Stop(campaign=name))
+
+
+@campaign.command(help=actions.Start.__doc__)
+@name_argument
+@with_steering
+def start(steer: Steering, name: str) -> Receipt:
+    return steer.perform(actions.Start(campaign=name))
+
+
+@campaign.command(help=actions.Reset.__doc__)
+@name_argument
+@yes_option
+@with_steering
+def reset(steer: Steering, name: str, yes: bool) -> Receipt:
+    steer.require(name)
+    if not yes:
+        confirm(f"Forget everything that campaign {name} has learned, and its reports?")
+    return steer.perform(actions.Reset(campaign=name))
+
+
+@campaign.command(help=actions.Delete.__doc__)
+@name_argument
+@yes_option
+@with_steering
+def delete(steer: Steering, name: str, yes: bool) -> Receipt:
+    steer.require(name)
+    if not yes:
+        confirm(f"Delete campaign {name}, with its counts, reports and history?")
+    return steer.perform(actions.Delete(campaign=name))

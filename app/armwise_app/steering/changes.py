@@ -1,82 +1,160 @@
-"""Changes campaigns for an operator: checks a change first, sends it, and says whether it has taken effect."""
+"""Checks a change, appends it to the log, notes it in Redis for clients, and says whether it has taken effect."""
 
+import getpass
+import threading
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from difflib import get_close_matches
+from contextlib import closing, contextmanager, suppress
 
-import click
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.schema.campaign import Campaign
-from armwise.schema.events import Configure, Control
+from armwise.schema.events import Configure, Control, Delete, Refit, Totals, encode, now_ms
 from armwise.storage import control
-from armwise.storage.log import Log
+from armwise.storage.log import Log, Position, home_of
+from armwise.storage.pending import Pending, add_pending, drop_pending
 from armwise.storage.store import Store
 from armwise.storage.view import View
-from armwise_app.steering.known import Known, known_campaigns
-from armwise_app.terminal import printable
+from armwise_app.steering.actions import Action
+from armwise_app.steering.known import Known, after, known_campaigns, unknown_campaign
 
 _WAIT_S = 5.0
 
 
-@dataclass(frozen=True)
+class Conflict(ArmwiseError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"campaign {name!r} was changed by someone else meanwhile; check it, and try again")
+
+
+class Receipt(Struct, frozen=True):
+    """The change is in the log. `applied` says whether a consumer has got to it, and `in_force` whether clients obey
+    it, as they do a pause or a stop without one."""
+
+    applied: bool
+    in_force: bool
+    message: str
+
+
 class Steering:
-    log: Log
-    store: Store
+    """Safe across threads. `by` is the author of the changes that name none."""
 
-    def known(self, names: Iterable[str]) -> tuple[dict[str, Known], bool]:
-        """The campaigns, and whether that is sure: a change deep in a long backlog is not seen."""
-        return known_campaigns(self.log, self.store, list(names))
+    def __init__(self, log: Log, store: Store, by: str | None = None) -> None:
+        self.log, self.store, self.view = log, store, View(store)
+        self._by = by
+        self._one_at_a_time = threading.Lock()  # so that a change is checked against all that came before it
 
-    def require(self, name: str, arms: Iterable[str] = ()) -> Known:
-        """The campaign, which must exist and have these arms."""
-        known, sure = self.known([name])
-        if not (campaign := known.get(name)):
-            if not sure:
-                raise ArmwiseError(
-                    f"no campaign {name!r} has been counted yet; try again once a consumer has caught up"
-                )
-            near = get_close_matches(name, View(self.store).summaries(), n=1)
-            hint = f"did you mean {near[0]!r}?" if near else "`armwise campaign create` starts one"
-            raise ArmwiseError(f"there is no campaign {name!r}; {hint}")
-        choices = campaign.settings.arms or campaign.arms
-        for arm in set(arms).difference(choices, campaign.settings.paused):
-            near = get_close_matches(arm, choices, n=1)
-            hint = f"did you mean {near[0]!r}?" if near else "`armwise status` lists its arms"
-            raise ArmwiseError(f"campaign {name!r} has no arm {arm!r}; {hint}")
-        return campaign
+    def known(self, names: Iterable[str]) -> dict[str, Known]:
+        return known_campaigns(self.view, names)
 
-    def configure(self, change: Configure, done: str, arms: Iterable[str] = ()) -> Campaign:
-        """Change a campaign that exists and has `arms`. Returns its new settings."""
-        campaign = self.require(change.campaign, arms)
-        settings = campaign.settings.changed(change, campaign.arms)
-        self.send([change], done)
-        return settings
+    def require(self, name: str) -> Known:
+        if not (known := self.known([name]).get(name)):
+            raise unknown_campaign(self.view, name)
+        return known
 
-    def send(self, changes: Sequence[Control], done: str) -> None:
-        positions = control.publish(self.log, self.store, changes)
-        applied = control.wait_until_applied(View(self.store), positions, _WAIT_S)
+    def perform(self, action: Action) -> Receipt:
+        name = action.campaign
+        with self._one_at_a_time:
+            known = self.require(name) if action.needs_campaign else self.known([name]).get(name, Known())
+            change, done = action.plan(known)
+            is_repeat = after(known, change) == known  # as when a form is submitted twice
+            if action.if_revision is not None and not is_repeat:
+                if action.if_revision != known.revision:
+                    raise Conflict(name)
+                # The consumer settles a race between servers. Past pending changes, its revision is only our forecast.
+                if isinstance(change, Configure) and not known.pending:
+                    change.if_revision = known.revision
+            positions, in_force = self._append([change], {name: known})
+        return self._receipt([change], positions, in_force, done)
+
+    def send(self, changes: Sequence[Control], done: str) -> Receipt:
+        """Send changes that the caller has checked."""
+        positions, in_force = self._append(changes, self.known({change.campaign for change in changes}))
+        return self._receipt(changes, positions, in_force, done)
+
+    def send_in_bulk(self, changes: Sequence[Control], done: str) -> Receipt:
+        """Send changes with no notes in Redis, where every client would have to read them all."""
+        return self._receipt(changes, control.publish(self.log, self.store, self._signed(changes)), False, done)
+
+    def _append(self, changes: Sequence[Control], known: dict[str, Known]) -> tuple[list[Position], bool]:
+        """Returns where the changes are in the log, and whether their notes alone put them in force."""
+        changes = self._signed(changes)
+        notes = [_note(change, known.get(change.campaign, Known())) for change in changes]
+        # A note lapses with the next model, so have one published even if its change is rejected.
+        refits = [Refit(note.campaign) for note in notes if note.pause or note.stopped]
+        positions = control.publish(self.log, self.store, [*changes, *refits])
+        offsets, by_home = dict(positions), defaultdict(list)
+        try:
+            for note in notes:
+                home = home_of(note.campaign, self.view.homes or 1)
+                by_home[home].append(replace(note, offset=offsets[home]))
+            for home, some in by_home.items():
+                add_pending(self.store, home, some)
+        except ArmwiseError:  # the log has the changes, which is what counts
+            return positions, False
+        return positions, all(map(is_takedown, notes))
+
+    def _receipt(self, changes: Sequence[Control], positions: list[Position], in_force: bool, done: str) -> Receipt:
+        applied = False
+        with suppress(ArmwiseError):  # as above
+            applied = control.wait_until_applied(self.view, positions, _WAIT_S)
+            for partition in dict(positions):
+                if head := self.view.head(partition):
+                    drop_pending(self.store, partition, before=head.offset)
         if applied:
             self._check_taken([change for change in changes if isinstance(change, Configure)])
-        click.echo(printable(done) + ("" if applied else " It takes effect when a consumer runs and gets to it."))
+        elif in_force:
+            done += " Clients obey that within two seconds; status shows it when a consumer runs and gets to it."
+        else:
+            done += " It takes effect when a consumer runs and gets to it."
+        return Receipt(applied, applied or in_force, done)
 
     def _check_taken(self, changes: list[Configure]) -> None:
         """The consumer rejects a change that is past a limit. One that it took would change nothing a second time."""
-        snapshot = View(self.store).snapshot(change.campaign for change in changes)
-        current = dict(zip(snapshot.names, snapshot.evidence.campaigns, strict=True))
+        current = self.known(change.campaign for change in changes)
         for change in changes:
-            settings = current.get(change.campaign)
-            if settings is None or settings.changed(change, settings.arms) != settings:
-                raise ArmwiseError(
-                    f"campaign {change.campaign!r} did not take the change; `armwise rejected list` gives the reason"
-                )
+            known = current.get(change.campaign, Known())
+            if known != Known() and known.configured(change).settings == known.settings:
+                continue
+            if change.if_revision not in (None, known.revision):
+                raise Conflict(change.campaign)
+            raise ArmwiseError(
+                f"campaign {change.campaign!r} did not take the change; `armwise rejected list` gives the reason"
+            )
+
+    def _signed(self, changes: Sequence[Control]) -> list[Control]:
+        return [c if isinstance(c, Delete | Refit) or c.by else replace(c, by=self._by) for c in changes]
+
+
+def is_takedown(note: Pending) -> bool:
+    """Whether the change does nothing but what clients read from its note."""
+    change = msgspec.json.decode(note.change, type=dict[str, object])
+    only_stops = change.get("set") in (None, {"stopped": True}) and not change.keys() & {"add", "resume"}
+    return bool(note.pause or note.stopped) and only_stops
+
+
+def _note(change: Control, known: Known) -> Pending:
+    """The note on a change, which has no offset yet."""
+    brief = Totals(change.campaign, change.id) if isinstance(change, Totals) else change
+    note = Pending(change.campaign, 0, now_ms(), msgspec.Raw(encode(brief)))
+    if isinstance(change, Delete):
+        note.stopped = True
+    elif isinstance(change, Configure):
+        new = known.configured(change)
+        note.pause = sorted(known.live.union(change.pause) - new.live)
+        note.resume = sorted(new.live.intersection(known.arms).difference(known.live).union(change.resume))
+        note.stopped = new.settings.stopped if "stopped" in change.set else None
+    return note
 
 
 @contextmanager
-def steering(settings: Settings) -> Iterator[Steering]:
+def steering(settings: Settings, by: str | None = None) -> Iterator[Steering]:
+    """Steering for a command. Its changes are signed with the user's login name, unless `by` gives another."""
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        by = by or getpass.getuser()
     with closing(KafkaLog(settings)) as log, closing(RedisStore(settings)) as store:
-        yield Steering(log, store)
+        yield Steering(log, store, by)

@@ -1,16 +1,18 @@
 """Reads what the consumers have committed. Safe across threads."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import astuple
 
+from armwise.errors import ArmwiseError
 from armwise.schema.events import now_ms
 from armwise.storage import layout, packing
 from armwise.storage.counts import Rows
 from armwise.storage.layout import About, Change, Counters, Head, Summary
 from armwise.storage.log import home_of
+from armwise.storage.pending import PENDING, Pending, read_pending
 from armwise.storage.snapshot import Snapshot, Stored
 from armwise.storage.store import Command, Store
 
@@ -68,6 +70,29 @@ class View:
             found |= zip(some, self._store.read(home, [("GET", layout.ABOUT + name, ()) for name in some]), strict=True)
         with layout.reading("a campaign's state in Redis"):
             return {name: layout.read_about(about) for name, about in found.items() if about}
+
+    def standing(self, names: Iterable[str]) -> Iterator[tuple[str, Summary | None, About | None, list[Pending]]]:
+        """Each named campaign as it is stored, if it is, and its changes that have yet to be applied."""
+        for home, some in self._by_home(names):
+            whole: list[Command] = [("GET", layout.HEAD, ()), ("HGETALL", PENDING, ())]
+            each: list[Command] = [("HMGET", layout.SUMMARIES, some), *(("GET", layout.ABOUT + n, ()) for n in some)]
+            head, notes, summaries, *abouts = self._store.read(home, whole + each)
+            with layout.reading("a campaign's state in Redis"):
+                applied, pending = (head and layout.read_head(head) or Head()).offset, read_pending(notes)
+                for name, summary, about in zip(some, summaries, abouts, strict=True):
+                    stored = summary and layout.read_summary(summary), about and layout.read_about(about)
+                    yield name, *stored, [note for note in pending.get(name, ()) if note.offset >= applied]
+
+    def require_format(self) -> None:
+        """Raise `ArmwiseError` while a partition is still in format 1, which would read as empty."""
+        for home in range(self.homes or 0):
+            (stored,) = self._store.read(home, [("GET", layout.HEAD, ())])
+            with layout.reading(f"partition {home}'s state in Redis"):
+                if stored and not layout.read_head(stored):
+                    raise ArmwiseError(
+                        "Redis still holds the counts in the format of armwise 0.1; a consumer of this release must "
+                        "run first, and will migrate them: stop the old consumers and start `armwise consume`"
+                    )
 
     def history(self, name: str) -> list[Change]:
         """A campaign's latest changes, oldest first."""

@@ -1,0 +1,1 @@
+"""What was delivered, for an advertiser: `armwise report`, its page and its CSV."""

@@ -1,0 +1,96 @@
+"""Settings as people type them, and changes as people read them."""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from armwise.errors import ArmwiseError
+from armwise.schema import events
+from armwise.schema.campaign import Campaign
+from armwise.storage.layout import Change
+from armwise.storage.pending import Pending
+from armwise_app.formats import listed
+
+DEFAULTS: Mapping[str, Any] = Campaign().model_dump(mode="json")
+
+# The settings that have no action of their own, and what each one's text stands for.
+TYPED = {
+    "arms": "A,B",
+    "policy": "POLICY",
+    "goal": "GOAL",
+    "features": "A,B",
+    "window": "DURATION",
+    "conversion_window": "DURATION",
+    "keep": "DURATION",
+    "click_lag": "DURATION",
+    "half_life": "DURATION",
+    "prior": "ALPHA,BETA",
+    "min_share": "SHARE",
+    "holdout": "SHARE",
+}
+
+
+def from_text(key: str, text: str) -> Any:
+    """A setting's value. `none` is its default, and a list is a line of CSV."""
+    if text.strip().lower() == "none":
+        return DEFAULTS[key]
+    if "," not in TYPED[key]:
+        return text.strip()
+    try:
+        rows = list(csv.reader(io.StringIO(text, newline=None), skipinitialspace=True))
+    except csv.Error as error:
+        raise ArmwiseError(f"{key}: {error}") from None
+    if not (items := [cell.strip() for row in rows for cell in row if cell.strip()]):
+        raise ArmwiseError(f"--{key} is empty; give a list separated by commas, or none")
+    return items
+
+
+def as_text(value: Any) -> str:
+    """The reverse of `from_text`."""
+    if value is None or value == []:
+        return "none"
+    if not isinstance(value, list):
+        return str(value)
+    csv.writer(line := io.StringIO()).writerow(value)
+    return line.getvalue().rstrip("\r\n")
+
+
+def differences(old: Campaign, new: Campaign) -> Iterator[str]:
+    before = old.model_dump(mode="json")
+    for key, value in new.model_dump(mode="json").items():
+        if value != before[key]:
+            yield _difference(key, before[key], value)
+
+
+def describe_change(change: Change) -> str:
+    """An entry of a campaign's history."""
+    verb = {"create": "created", "reset": "reset", "remove": "arms removed", "import": "imported"}.get(change.action)
+    settings = "; ".join(_difference(key, *values) for key, values in change.settings.items())
+    return ": ".join(filter(None, [verb, settings, change.detail])) or "settings confirmed"
+
+
+def describe_pending(note: Pending) -> str:
+    """A change that no consumer has applied yet."""
+    change = events.decode(note.change)
+    if not isinstance(change, events.Configure):
+        return {events.Delete: "delete", events.Reset: "reset"}.get(type(change), "import")
+    lists = {"add": change.add, "pause": change.pause, "resume": change.resume}
+    parts = [f"{verb} {listed(arms)}" for verb, arms in lists.items() if arms]
+    return "; ".join(parts + [_setting(key, value) for key, value in change.set.items()]) or "create"
+
+
+def _setting(key: str, value: Any) -> str:
+    if key == "stopped":
+        return "stop" if value else "start"
+    return f"{key}: {listed(list(map(str, value))) or 'none' if isinstance(value, list) else as_text(value)}"
+
+
+def _difference(key: str, before: Any, after: Any) -> str:
+    if key == "stopped":
+        return "stopped" if after else "started"
+    if key not in ("arms", "paused"):
+        return f"{key}: {as_text(before)} -> {as_text(after)}"
+    had, has = set(before), set(after)
+    edits = [f"+{arm}" for arm in after if arm not in had] + [f"-{arm}" for arm in before if arm not in has]
+    return f"{key}: {listed(edits) or 'reordered'}"
