@@ -15,7 +15,7 @@ from armwise.storage.store import Store
 from armwise_app.formats import raw_rate
 from armwise_app.log_options import print_notes, with_layout
 from armwise_app.options import with_settings
-from armwise_app.steering import steering
+from armwise_app.steering.changes import steering
 from armwise_app.terminal import print_table, printable
 from armwise_producer.logs.details import CAMPAIGN
 from armwise_producer.logs.layout import CONTEXT, Layout, LogTable
@@ -59,7 +59,7 @@ def import_totals(
         click.echo("Nothing was sent.")
         return
     with steering(settings) as operator:
-        known = {name: campaign.settings for name, campaign in operator.known(campaigns)[0].items()}
+        known = {name: campaign.settings for name, campaign in operator.known(campaigns).items()}
         declared = sorted({feature for campaign in known.values() for feature in campaign.features})
         if log.feature_columns(declared).keys() - layout.features:  # only now is it known that these are features
             totals = read_totals(log, add_up=add_up, by_campaign=not name, features=declared)
@@ -81,7 +81,7 @@ def import_totals(
         _show(campaigns, notes)
         for outcome in outcomes[:-1]:
             click.echo(outcome)
-        operator.send(changes, outcomes[-1])
+        click.echo(printable(operator.send(changes, outcomes[-1]).message))
 
 
 def _by_campaign(totals: pl.DataFrame, name: Sequence[str]) -> dict[str, pl.DataFrame]:

@@ -6,7 +6,7 @@ from armwise.errors import ArmwiseError
 from armwise.schema.events import Delete
 from armwise_app.commands.campaign_options import confirm, dry_run_option, name_argument, with_steering, yes_option
 from armwise_app.formats import counted
-from armwise_app.steering import Receipt, Steering
+from armwise_app.steering.changes import Receipt, Steering
 from armwise_app.steering.junk import Filter, junk_arms, junk_campaigns, removals
 from armwise_app.terminal import print_table
 

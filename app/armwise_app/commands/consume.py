@@ -10,7 +10,6 @@ from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.storage.view import View
 from armwise_app.options import with_settings
 from armwise_app.service import start_service
 from armwise_consumer.runtime.allocator import tune_allocator
@@ -36,7 +35,7 @@ def consume(settings: Settings, workers: int, drain: bool, metrics_port: int | N
         if metrics_port:
             from armwise_app.monitoring.metrics import serve_metrics
 
-            serve_metrics(KafkaLog(settings), View(RedisStore(settings)), metrics_host, metrics_port)
+            serve_metrics(KafkaLog(settings), RedisStore(settings), metrics_host, metrics_port)
 
     run_workers(workers, partial(_work, settings, drain, stop), stop, start_metrics)
 

@@ -28,25 +28,38 @@ from armwise_app.service import start_service
     help="Holds the token, unless ARMWISE_TOKEN does. A missing file is made, with a random token. "
     "[env: ARMWISE_TOKEN_FILE]",
 )
+@click.option(
+    "--admin-token-file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    envvar="ARMWISE_ADMIN_TOKEN_FILE",
+    help="The same for ARMWISE_ADMIN_TOKEN, without which nothing over HTTP changes a campaign. "
+    "[env: ARMWISE_ADMIN_TOKEN_FILE]",
+)
 @with_settings
-def serve(settings: Settings, host: str, port: int, token_file: Path | None) -> None:
+def serve(settings: Settings, host: str, port: int, token_file: Path | None, admin_token_file: Path | None) -> None:
     """Serve decisions, the dashboard and metrics over HTTP.
 
     With a token, programs send `Authorization: Bearer TOKEN`, and a browser asks for it as the password.
     """
-    token = os.getenv("ARMWISE_TOKEN", "").strip() or (_token_in(token_file) if token_file else None)
+    token, admin_token = _token("ARMWISE_TOKEN", token_file), _token("ARMWISE_ADMIN_TOKEN", admin_token_file)
+    if token and token == admin_token:
+        raise ArmwiseError("the admin token is the same as the token, so every ad server could steer; give it its own")
     if token is None and not is_loopback(host):
         raise ArmwiseError(f"--host {host} can be reached by others; set ARMWISE_TOKEN, or pass --token-file PATH")
     with (
         listen(host, port) as listener,
         closing(KafkaLog(settings)) as log,
         closing(RedisStore(settings)) as store,
-        application(log, store, settings.namespace, token) as app,
+        application(log, store, settings.namespace, token, admin_token) as app,
     ):
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         click.echo(f"Serving {address}" + (" (in a browser, the token is the password)" if token else ""), err=True)
         start_service()  # handles the signal that ends `run`, so that buffered impressions are still sent
         run(app, listener)
+
+
+def _token(variable: str, path: Path | None) -> str | None:
+    return os.getenv(variable, "").strip() or (_token_in(path) if path else None)
 
 
 def _token_in(path: Path) -> str:

@@ -9,27 +9,30 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from armwise import ArmwiseError, Client, NoLiveArm, NoSnapshot, Unavailable, UnknownCampaign
+from armwise import ArmwiseError, Client
 from armwise.storage.log import Log
 from armwise.storage.store import Store
 from armwise.storage.view import View
-from armwise_app.dashboard.routes import add_dashboard
+from armwise_app.http.admin import Admin
+from armwise_app.http.steering import add_steering
+from armwise_app.steering.changes import Steering
 from armwise_app.http.decisions import add_decisions
 from armwise_app.http.events import add_events
 from armwise_app.http.guard import Guard
 from armwise_app.http.intake import Intake
 from armwise_app.http.meter import Meter, Stopwatch
-from armwise_app.http.replies import problem
+from armwise_app.http.replies import problem, status_of
 from armwise_app.http.schema import Schema
 from armwise_app.http.watching import add_probes, add_reports
 from armwise_app.monitoring.metrics import registry_of
 from armwise_app.monitoring.monitor import Monitor
 
-_STATUS = {UnknownCampaign: 404, NoLiveArm: 409, NoSnapshot: 503, Unavailable: 503}
 
 
 @contextmanager
-def application(log: Log, store: Store, namespace: str, token: str | None) -> Iterator[ASGIApp]:
+def application(
+    log: Log, store: Store, namespace: str, token: str | None, admin_token: str | None = None
+) -> Iterator[ASGIApp]:
     """The whole server. Leaving the block sends the impressions that are still buffered."""
     app = FastAPI(
         title="armwise",
@@ -40,21 +43,25 @@ def application(log: Log, store: Store, namespace: str, token: str | None) -> It
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={ArmwiseError: _refused, HTTPException: _unroutable, RequestValidationError: _bad_query},
     )
-    view, schema = View(store), Schema()
-    with Client(log=log, store=store) as client, closing(Intake(log)) as intake, closing(Monitor(log, view)) as monitor:
-        meter, registry = Meter(client), registry_of(log, view)
+    view, schema, steering, admin = View(store), Schema(), Steering(log, store), Admin(admin_token)
+    with (
+        Client(log=log, store=store) as client,
+        closing(Intake(log)) as intake,
+        closing(Monitor(log, store)) as monitor,
+    ):
+        meter, registry = Meter(client), registry_of(log, store)
         registry.register(meter)
         add_decisions(app, schema, client, meter)  # routes are tried in order, so the busiest come first
         add_probes(app, schema, monitor)
         add_events(app, schema, intake)
         add_reports(app, schema, view, registry)
-        add_dashboard(app, view, monitor, namespace)
+        add_steering(app, schema, steering, admin)
         schema.complete(app.openapi(), needs_token=token is not None)
-        yield Stopwatch(Guard(app, token), registry)
+        yield Stopwatch(Guard(app, token, admin_token), registry)
 
 
 async def _refused(request: Request, error: ArmwiseError) -> Response:
-    return problem(next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 422), str(error))
+    return problem(status_of(error), str(error))
 
 
 async def _unroutable(request: Request, error: HTTPException) -> Response:

@@ -13,9 +13,10 @@ from hmac import compare_digest
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from starlette.responses import Response
+from starlette.responses import HTMLResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from armwise_app.charts import page, tag
 from armwise_app.http.replies import problem
 
 PROBES = ("/healthz", "/readyz")  # these need no token
@@ -24,9 +25,11 @@ Headers = Mapping[bytes, bytes]
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
+    """The admin token lets a caller in wherever the token does. `admin.Admin` decides who may steer."""
+
+    def __init__(self, app: ASGIApp, token: str | None, admin_token: str | None = None) -> None:
         self._app = app
-        self._token = token.encode() if token else None
+        self._tokens = [each.encode() for each in (token, admin_token) if each] if token else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope) if scope["type"] == "http" else None
@@ -36,16 +39,25 @@ class Guard:
         headers: Headers = dict(scope["headers"])
         if _is_foreign(scope["method"], headers):
             return problem(403, "requests from other websites are refused; call armwise from your own servers")
-        if self._token is None:
+        if self._tokens is None:
             if not _names_loopback(headers.get(b"host", b"localhost")):
                 return problem(403, "Host: without a token, only localhost is served; set ARMWISE_TOKEN to use a name")
-        elif scope["path"] not in PROBES and not compare_digest(_presented(headers), self._token):
-            return problem(
-                401,
-                "Authorization: send `Bearer TOKEN`; in a browser, give any user name and the token as the password",
-                {"WWW-Authenticate": 'Basic realm="armwise", charset="UTF-8"'},
-            )
+        elif scope["path"] not in PROBES and not _is_among(credentials(headers)[1], self._tokens):
+            return _unauthorised(headers)
         return None
+
+
+def _is_among(presented: bytes, tokens: list[bytes]) -> bool:
+    return any(compare_digest(presented, token) for token in tokens)
+
+
+def _unauthorised(headers: Headers) -> Response:
+    # A dashboard page that is refreshing itself says why it is stale, where a challenge would open a dialog each time.
+    challenge = {} if b"armwise-refresh" in headers else {"WWW-Authenticate": 'Basic realm="armwise", charset="UTF-8"'}
+    if b"text/html" not in headers.get(b"accept", b""):
+        return problem(401, "Authorization: the token is missing or wrong; send `Bearer TOKEN`", challenge)
+    advice = "Reload this page. When the browser asks, give any user name, and the server's token as the password."
+    return HTMLResponse(page("Not signed in - armwise", tag("h1", "Not signed in"), tag("p", advice)), 401, challenge)
 
 
 def is_loopback(host: str) -> bool:
@@ -72,14 +84,16 @@ def _is_foreign(method: str, headers: Headers) -> bool:
     return origin is not None and origin.partition(b"://")[2] != headers.get(b"host")
 
 
-def _presented(headers: Headers) -> bytes:
-    scheme, _, credentials = headers.get(b"authorization", b"").partition(b" ")
+def credentials(headers: Headers) -> tuple[bytes, bytes]:
+    """The user name and the token that a request presents. Either may be empty."""
+    scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
     try:
         match scheme.lower():
             case b"bearer":
-                return credentials.strip()
+                return b"", given.strip()
             case b"basic":
-                return b64decode(credentials).partition(b":")[2]
+                user, _, token = b64decode(given).partition(b":")
+                return user, token
     except ValueError:
         pass
-    return b""
+    return b"", b""

@@ -10,9 +10,9 @@ from armwise_app.http.replies import Problem
 
 _ERRORS = {
     401: "The token is missing or wrong.",
-    403: "The request came from another website, or names a host that is not served.",
+    403: "The request came from another website, names a host that is not served, or needs the admin token.",
     404: "There is no such campaign.",
-    409: "No eligible arm is live.",
+    409: "No eligible arm is live, or the campaign is past `if_revision`.",
     413: "The body is too large.",
     415: "The body has the wrong Content-Type.",
     422: "A field is not valid. The message names it.",

@@ -1,8 +1,9 @@
-"""The routes that say how things stand: status, metrics and the probes."""
+"""The routes that say how things stand: status, reports, metrics and the probes."""
 
 import asyncio
+from typing import Annotated
 
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Query, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from starlette.responses import PlainTextResponse
 
@@ -12,7 +13,10 @@ from armwise.storage.view import View
 from armwise_app.http.replies import reply
 from armwise_app.http.schema import Schema
 from armwise_app.monitoring.monitor import Health, Monitor
-from armwise_app.status import Status, status
+from armwise_app.reports.delivery import Document, delivery
+from armwise_app.reports.periods import Periods
+from armwise_app.status import Status, status, status_by
+from armwise_app.status.segments import UnknownFeature
 
 
 def add_probes(app: FastAPI, schema: Schema, monitor: Monitor) -> None:
@@ -32,21 +36,35 @@ def add_probes(app: FastAPI, schema: Schema, monitor: Monitor) -> None:
 def add_reports(app: FastAPI, schema: Schema, view: View, registry: CollectorRegistry) -> None:
     one_at_a_time = asyncio.Lock()  # a report on every campaign can take hundreds of megabytes
 
-    def report(names: list[str] | None) -> Response:
+    def report(names: list[str] | None, by: str | None = None) -> Response:
         try:
-            return reply(status(view, names))
-        except UnknownCampaign:
+            return reply(status_by(view, names[0], by) if names and by else status(view, names))
+        except (UnknownCampaign, UnknownFeature):
             raise
         except ArmwiseError as error:  # whatever is wrong with Redis, it is not the caller's mistake
             raise Unavailable(str(error)) from error
 
     @app.get("/v1/status", name="status", **schema.route(Status, errors=[404, 422, 503]))
-    async def show_status(campaign: str | None = None) -> Response:
-        """What `armwise status --json` prints, for one campaign or for all."""
+    async def show_status(campaign: str | None = None, by: str | None = None) -> Response:
+        """What `armwise status --json` prints, for all campaigns or for one, and `by` one of its features."""
         if campaign is not None:
-            return await asyncio.to_thread(report, [checked_name(campaign, "campaign")])
+            return await asyncio.to_thread(report, [checked_name(campaign, "campaign")], by)
+        if by is not None:
+            raise ArmwiseError("by: name a campaign too")
         async with one_at_a_time:
             return await asyncio.to_thread(report, None)
+
+    @app.get("/v1/report", name="report", **schema.route(Document, errors=[404, 422, 503]))
+    def show_report(
+        campaign: str,
+        first: Annotated[str | None, Query(alias="from")] = None,
+        last: Annotated[str | None, Query(alias="to")] = None,
+        timezone: str | None = None,
+        by: str = "day",
+    ) -> Response:
+        """What `armwise report --json` prints."""
+        found = delivery(view, checked_name(campaign, "campaign"), Periods.parse(first, last, timezone, by))
+        return Response(found.as_json(), media_type="application/json")
 
     @app.get("/metrics", response_class=PlainTextResponse)
     def metrics() -> Response:

@@ -7,42 +7,32 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from armwise.errors import ArmwiseError
-from armwise.storage.layout import Head
 from armwise.storage.log import Log
-from armwise.storage.view import View
-from armwise_app.monitoring.pipeline import Pipeline, lag
+from armwise.storage.store import Store
+from armwise_app.monitoring.pipeline import Pipeline, ask_kafka, observe
+from armwise_app.monitoring.problems import PIPELINE_KINDS, problems
 from armwise_consumer.ingest.rejects import Reason
 
-_OUTCOMES = ("impressions", "clicks", "duplicate", "late", "unmatched", "invalid")
+_OUTCOMES = ("impressions", "clicks", "conversions", "retractions", "duplicate", "late", "unmatched", "invalid")
 
 
 class PipelineCollector(Collector):
     """Reads the servers at each scrape, so every process reports the whole namespace and counting pays nothing."""
 
-    def __init__(self, log: Log, view: View) -> None:
+    def __init__(self, log: Log, store: Store) -> None:
         self._log = log
-        self._view = view
+        self._store = store
 
     def collect(self) -> Iterator[Metric]:
-        try:
-            heads = self._view.heads()
-        except ArmwiseError:
-            heads = None
-        yield GaugeMetricFamily("armwise_redis_up", "Whether Redis answered this scrape.", heads is not None)
-        if heads is not None:
-            yield from _counts(Pipeline.of(heads))
-            yield from self._lag(heads)
-
-    def _lag(self, heads: Mapping[int, Head]) -> Iterator[Metric]:
-        try:
-            behind = lag(self._log, heads)
-        except ArmwiseError:
-            behind = {}
-        yield GaugeMetricFamily("armwise_kafka_up", "Whether Kafka answered this scrape.", bool(behind))
-        records = GaugeMetricFamily("armwise_lag_records", "Records not counted yet.", labels=["partition"])
-        for partition, count in behind.items():
-            records.add_metric([str(partition)], count)
-        yield records
+        seen = observe(self._store, lambda _: ask_kafka(self._log))
+        yield GaugeMetricFamily("armwise_redis_up", "Whether Redis answered this scrape.", seen.pipeline is not None)
+        yield GaugeMetricFamily("armwise_kafka_up", "Whether Kafka answered this scrape.", seen.spans is not None)
+        found = {problem.kind for problem in problems(seen)}
+        yield _gauges("armwise_problem", "What `armwise status` warns of.", "kind", {k: k in found for k in PIPELINE_KINDS})
+        if seen.pipeline:
+            yield from _counts(seen.pipeline)
+            lags = {str(partition): lag for partition, lag in (seen.lags or {}).items()}
+            yield _gauges("armwise_lag_records", "Records not counted yet.", "partition", lags)
 
 
 def _counts(pipeline: Pipeline) -> Iterator[Metric]:
@@ -51,30 +41,39 @@ def _counts(pipeline: Pipeline) -> Iterator[Metric]:
     yield counters("armwise_events", "Events by outcome.", "outcome", {key: getattr(events, key) for key in _OUTCOMES})
     rejected = {reason.phrase: pipeline.rejected.get(reason.phrase, 0) for reason in Reason}
     yield counters("armwise_rejected", "Events that taught nothing, by reason.", "reason", rejected)
-    yield GaugeMetricFamily("armwise_waiting_clicks", "Clicks whose impression has not come yet.", events.waiting)
+    yield counters("armwise_bridged", "What bridges did with their sources' records.", "outcome", pipeline.bridged)
+    yield CounterMetricFamily("armwise_conflicts", "Ids that came with two arms.", pipeline.conflicts)
+    yield GaugeMetricFamily("armwise_waiting_clicks", "Events whose impression has not come yet.", events.waiting)
     yield GaugeMetricFamily("armwise_open_impressions", "Impressions held for a click.", pipeline.open_impressions)
-    yield GaugeMetricFamily("armwise_idle_partitions", "Partitions with no consumer at work.", pipeline.idle_partitions)
+    yield GaugeMetricFamily("armwise_idle_partitions", "Partitions with no consumer at work.", len(pipeline.idle))
+
+
+def _gauges(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:
+    return _filled(GaugeMetricFamily(name, meaning, labels=[label]), values)
 
 
 def counters(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:
     """A family of counters that differ in one label."""
-    family = CounterMetricFamily(name, meaning, labels=[label])
+    return _filled(CounterMetricFamily(name, meaning, labels=[label]), values)
+
+
+def _filled(family: CounterMetricFamily | GaugeMetricFamily, values: Mapping[str, int]) -> Metric:
     for key, value in values.items():
         family.add_metric([key], value)
     return family
 
 
-def registry_of(log: Log, view: View) -> CollectorRegistry:
+def registry_of(log: Log, store: Store) -> CollectorRegistry:
     """The pipeline's metrics, and this process's memory and CPU time."""
     registry = CollectorRegistry()
-    registry.register(PipelineCollector(log, view))
+    registry.register(PipelineCollector(log, store))
     ProcessCollector(registry=registry)
     return registry
 
 
-def serve_metrics(log: Log, view: View, host: str, port: int) -> None:
+def serve_metrics(log: Log, store: Store, host: str, port: int) -> None:
     """Answer scrapes from a daemon thread."""
     try:
-        start_http_server(port, host, registry_of(log, view))
+        start_http_server(port, host, registry_of(log, store))
     except OSError as error:
         raise ArmwiseError(f"cannot serve metrics on {host}:{port}: {error.strerror}; choose another port") from error

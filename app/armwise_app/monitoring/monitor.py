@@ -1,14 +1,15 @@
-"""Watches Kafka and Redis from a thread, so that no probe or page waits for a server that is down."""
+"""Watches Kafka and Redis from threads, so that no probe waits for a server that is down, and no page for Kafka."""
 
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec import Struct
 
-from armwise.errors import ArmwiseError
+from armwise.errors import ArmwiseError, Gap
 from armwise.storage.log import Log
-from armwise.storage.view import View
-from armwise_app.monitoring.pipeline import lag
+from armwise.storage.store import Store
+from armwise_app.monitoring.pipeline import Observation, Spans, ask_kafka, observe
 
 _INTERVAL = 1.0
 
@@ -24,27 +25,34 @@ class Health(Struct, frozen=True):
 
 
 class Monitor:
-    def __init__(self, log: Log, view: View) -> None:
+    def __init__(self, log: Log, store: Store) -> None:
         self.health = Health()
-        self._log, self._view = log, view
+        self._log, self._store = log, store
+        self._kafka: Spans | ArmwiseError | None = None
         self._stopped = threading.Event()
-        threading.Thread(target=self._run, name="armwise-monitor", daemon=True).start()
+        for look in (self._look_at_kafka, self._look_at_redis):
+            threading.Thread(target=self._repeat, args=[look], name="armwise-monitor", daemon=True).start()
+
+    def observe(self) -> Observation:
+        """Redis as it is now, and Kafka as it was a moment ago."""
+        return observe(self._store, lambda _: self._kafka)
 
     def close(self) -> None:
         self._stopped.set()
 
-    def _run(self) -> None:
+    def _repeat(self, look: Callable[[], None]) -> None:
         while not self._stopped.is_set():
-            self.health = self._look()
-            self._stopped.wait(_INTERVAL)
+            look()
+            self._stopped.wait(_INTERVAL if self.health.ready else _INTERVAL / 5)
 
-    def _look(self) -> Health:
-        heads = behind = None
-        with suppress(ArmwiseError):
-            heads = self._view.heads()
-        with suppress(ArmwiseError):
-            if not self.health.kafka:
+    def _look_at_kafka(self) -> None:
+        if isinstance(answer := ask_kafka(self._log), Gap):  # a first start
+            with suppress(ArmwiseError):
                 self._log.ensure_topics()
-            behind = sum(lag(self._log, heads or {}).values())
-        kafka, redis = behind is not None, heads is not None
-        return Health(self.health.ready or (kafka and redis), kafka, redis, behind if redis else None)
+                answer = ask_kafka(self._log)
+        self._kafka = answer
+
+    def _look_at_redis(self) -> None:
+        seen = self.observe()
+        kafka, redis = seen.spans is not None, seen.pipeline is not None
+        self.health = Health(self.health.ready or (kafka and redis), kafka, redis, seen.lag)

@@ -1,62 +1,103 @@
-"""How counting is going, over all partitions. `status`, the dashboard and the metrics all tell it from here."""
+"""What the servers say about counting, over all partitions."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
-from armwise.storage.layout import Counters, Head
-from armwise.storage.log import Log
-from armwise.storage.view import has_owner, total_events
-from armwise_consumer.ingest.rejects import Reason
+from armwise.errors import ArmwiseError, Unavailable
+from armwise.storage.layout import Bridged, Counters, Head
+from armwise.storage.log import Log, Span
+from armwise.storage.store import Store
+from armwise.storage.view import View, has_owner, total_events
 
-TS_ADVICE = "A click without a `ts` is timed by its arrival. Send its own time, and a slow report will count."
+Spans = Mapping[int, Span]
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    events: Counters
-    rejected: dict[str, int]  # by reason, the commonest first
-    open_impressions: int
-    partitions: int
-    idle_partitions: int  # those that no consumer is at work on
+    """The counts in Redis."""
 
-    @classmethod
-    def of(cls, heads: Mapping[int, Head]) -> "Pipeline":
-        reasons = sum((Counter(head.reasons) for head in heads.values()), Counter[str]())
-        return cls(
-            events=total_events(heads),
-            rejected=dict(reasons.most_common()),
-            open_impressions=sum(head.open_impressions for head in heads.values()),
-            partitions=len(heads),
-            idle_partitions=sum(not has_owner(head) for head in heads.values()),
-        )
+    heads: Mapping[int, Head]
+
+    @cached_property
+    def events(self) -> Counters:
+        return total_events(self.heads)
+
+    @cached_property
+    def rejected(self) -> dict[str, int]:
+        """By reason, the commonest first."""
+        return dict(sum((Counter(head.reasons) for head in self.heads.values()), Counter[str]()).most_common())
 
     @property
-    def late_without_ts(self) -> int:
-        return self.rejected.get(Reason.PAST_WINDOW_WITHOUT_TS.phrase, 0)
+    def bridged(self) -> dict[str, int]:
+        return {key: sum(getattr(h.bridged, key) for h in self.heads.values()) for key in Bridged.__struct_fields__}
 
-    def stoppages(self) -> list[str]:
-        """Why the counts may be out of date, if they may."""
-        if self.idle_partitions == self.partitions:
-            return ["No consumer is running, so new events are not being counted. Start `armwise consume`."]
-        if self.idle_partitions:
-            return [f"{self.idle_partitions} of {self.partitions} partitions have no consumer at work."]
-        return []
+    @property
+    def conflicts(self) -> int:
+        return sum(head.conflicts for head in self.heads.values())
 
-    def warnings(self) -> list[str]:
-        """All that an operator should look into, a sentence or two each."""
-        found = self.stoppages()
-        if self.events.invalid * 100 > self.events.received:
-            share = self.events.invalid / self.events.received
-            found.append(f"{share:.0%} of all events were invalid. `armwise rejected` shows them.")
-        if self.late_without_ts * 100 > self.events.clicks:
-            found.append(f"Late clicks that came without a `ts`: {self.late_without_ts:,}. {TS_ADVICE}")
-        return found
+    @property
+    def open_impressions(self) -> int:
+        return sum(head.open_impressions for head in self.heads.values())
+
+    @cached_property
+    def idle(self) -> list[Head]:
+        """The heads of the partitions that no consumer is at work on."""
+        return [head for head in self.heads.values() if not has_owner(head)]
 
 
-def lag(log: Log, heads: Mapping[int, Head]) -> dict[int, int]:
-    """The records that each partition holds and has not counted yet. Raises `ArmwiseError` without Kafka."""
-    return {
-        partition: max(span.end - max(span.start, heads.get(partition, Head()).offset), 0)
-        for partition, span in log.spans(log.topics.events).items()
-    }
+@dataclass(frozen=True)
+class Observation:
+    """What each server answered, or the error that came instead."""
+
+    pipeline: Pipeline | None = None
+    redis_error: ArmwiseError | None = None  # beside a `pipeline`, it is why Redis refuses writes
+    spans: Spans | None = None  # also None if Kafka was not asked
+    kafka_error: ArmwiseError | None = None
+
+    @property
+    def lags(self) -> dict[int, int] | None:
+        """The records that each partition holds and has not counted yet."""
+        if self.pipeline is None or self.spans is None:
+            return None
+        heads = self.pipeline.heads
+        return {n: max(span.end - max(span.start, heads.get(n, Head()).offset), 0) for n, span in self.spans.items()}
+
+    @property
+    def lag(self) -> int | None:
+        return None if (lags := self.lags) is None else sum(lags.values())
+
+
+def ask_kafka(log: Log) -> Spans | ArmwiseError:
+    try:
+        return log.spans(log.topics.events)
+    except ArmwiseError as error:
+        return error
+
+
+def observe(store: Store, kafka: Callable[[Pipeline | None], Spans | ArmwiseError | None]) -> Observation:
+    """Ask Redis, and then `kafka`, which may answer from memory or leave Kafka alone."""
+    view, pipeline, redis_error = View(store), None, None
+    try:
+        view.require_format()
+        pipeline = Pipeline(view.heads())
+    except ArmwiseError as error:
+        redis_error = error
+    if pipeline and pipeline.idle:
+        redis_error = _why_read_only(store)
+    answer = kafka(pipeline)
+    if isinstance(answer, ArmwiseError):
+        return Observation(pipeline, redis_error, kafka_error=answer)
+    return Observation(pipeline, redis_error, answer)
+
+
+def _why_read_only(store: Store) -> ArmwiseError | None:
+    """A Redis that is full, or has become a replica, still answers reads. It refuses even a write of nothing."""
+    with suppress(ArmwiseError):  # this user may be allowed only to read, which says nothing about the consumers
+        try:
+            store.write(0, [])
+        except Unavailable as error:
+            return error
+    return None

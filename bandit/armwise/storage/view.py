@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from msgspec.structs import astuple
 
 from armwise.errors import ArmwiseError
 from armwise.schema.events import now_ms
 from armwise.storage import layout, packing
-from armwise.storage.counts import Rows
+from armwise.storage.counts import RETRACTED, Rows
 from armwise.storage.layout import About, Change, Counters, Head, Summary
 from armwise.storage.log import home_of
 from armwise.storage.pending import PENDING, Pending, read_pending
@@ -113,6 +114,15 @@ class View:
             older = b"".join(packing.decompress(part, packing.ROW.itemsize) for part in [*hours, counts])
             rows = packing.unpack_rows([older + (recent or b"")])
             return layout.read_about(about), rows.take(rows.is_timed & rows.is_for_arm)
+
+    def retracted(self, name: str) -> tuple[int, int, int]:
+        """How many of a campaign's impressions, clicks and conversions have been taken back."""
+        counts, recent = self._read_one(name, [("GET", kind + name, ()) for kind in (layout.COUNTS, layout.RECENT)])
+        with layout.reading("a campaign's state in Redis"):
+            rows = packing.unpack_rows([packing.decompress(counts, packing.ROW.itemsize) + (recent or b"")])
+        by_cell = np.where(rows.is_for_arm, 0, rows.counts)
+        impressions, clicks, conversions = (int(by_cell[rows.measure == RETRACTED + n].sum()) for n in range(3))
+        return impressions, clicks, conversions
 
     def _read_one(self, name: str, commands: list[Command]) -> list[Any]:
         return self._store.read(home_of(name, self.homes or 1), commands)
