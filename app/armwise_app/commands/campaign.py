@@ -21,8 +21,8 @@ from armwise_app.commands.campaign_options import (
 from armwise_app.formats import moment
 from armwise_app.options import json_option, with_settings
 from armwise_app.steering import actions
-from armwise_app.steering.changes import Receipt, Steering
 from armwise_app.steering.campaign_file import declaration, read_campaigns
+from armwise_app.steering.changes import Receipt, Steering
 from armwise_app.steering.known import Known
 from armwise_app.steering.state import campaign_state
 from armwise_app.steering.wording import as_text, differences

@@ -14,8 +14,6 @@ from armwise.storage.log import Log
 from armwise.storage.store import Store
 from armwise.storage.view import View
 from armwise_app.http.admin import Admin
-from armwise_app.http.steering import add_steering
-from armwise_app.steering.changes import Steering
 from armwise_app.http.decisions import add_decisions
 from armwise_app.http.events import add_events
 from armwise_app.http.guard import Guard
@@ -23,10 +21,11 @@ from armwise_app.http.intake import Intake
 from armwise_app.http.meter import Meter, Stopwatch
 from armwise_app.http.replies import problem, status_of
 from armwise_app.http.schema import Schema
+from armwise_app.http.steering import add_steering
 from armwise_app.http.watching import add_probes, add_reports
 from armwise_app.monitoring.metrics import registry_of
 from armwise_app.monitoring.monitor import Monitor
-
+from armwise_app.steering.changes import Steering
 
 
 @contextmanager

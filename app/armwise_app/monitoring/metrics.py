@@ -28,7 +28,9 @@ class PipelineCollector(Collector):
         yield GaugeMetricFamily("armwise_redis_up", "Whether Redis answered this scrape.", seen.pipeline is not None)
         yield GaugeMetricFamily("armwise_kafka_up", "Whether Kafka answered this scrape.", seen.spans is not None)
         found = {problem.kind for problem in problems(seen)}
-        yield _gauges("armwise_problem", "What `armwise status` warns of.", "kind", {k: k in found for k in PIPELINE_KINDS})
+        yield _gauges(
+            "armwise_problem", "What `armwise status` warns of.", "kind", {k: k in found for k in PIPELINE_KINDS}
+        )
         if seen.pipeline:
             yield from _counts(seen.pipeline)
             lags = {str(partition): lag for partition, lag in (seen.lags or {}).items()}

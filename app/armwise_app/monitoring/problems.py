@@ -1,11 +1,11 @@
 """Decides what is wrong with the pipeline. `status`, the dashboard and the metrics all take it from here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple, get_args
 
 from armwise.errors import Unavailable
 from armwise.schema.events import now_ms
-from armwise.storage.layout import Summary
+from armwise.storage.layout import Head, Summary
 from armwise_app.charts import duration
 from armwise_app.monitoring.pipeline import Observation, Pipeline
 from armwise_app.monitoring.remedies import REMEDIES
@@ -73,17 +73,22 @@ def _stoppages(seen: Observation) -> Iterator[Problem]:
         yield Problem(
             "consumer",
             f"{len(idle)} of {len(heads)} partitions have had no commit for {duration(now_ms() - last)}. Their "
-            "consumer did not shut down: it is busy with a long step, cannot reach a server, or was killed. Read its log.",
+            "consumer did not shut down: it is busy with a long step, is cut off, or was killed. Read its log.",
         )
     elif len(idle) == len(heads):
         advice = "Start `armwise consume`."
         yield Problem("consumer", f"No consumer is running, so new events are not being counted. {advice}")
     elif idle:
         yield Problem("consumer", f"{len(idle)} of {len(heads)} partitions have no consumer at work.")
-    elif times := [heads[n].log_time for n, lag in (seen.lags or {}).items() if lag > _BEHIND_RECORDS and n in heads]:
-        if (behind := now_ms() - min(times)) > _BEHIND_MS and min(times):
-            advice = "If that grows, add `--workers` to `armwise consume`."
-            yield Problem("lag", f"Counting is {duration(behind)} behind, with {seen.lag:,} records to go. {advice}")
+    elif (behind := _time_behind(heads, seen.lags or {})) > _BEHIND_MS:
+        advice = "If that grows, add `--workers` to `armwise consume`."
+        yield Problem("lag", f"Counting is {duration(behind)} behind, with {seen.lag:,} records to go. {advice}")
+
+
+def _time_behind(heads: Mapping[int, Head], lags: Mapping[int, int]) -> int:
+    """The age of the last counted record, on the partitions that have a backlog."""
+    times = [head.log_time for n, head in heads.items() if head.log_time and lags.get(n, 0) > _BEHIND_RECORDS]
+    return now_ms() - min(times) if times else 0
 
 
 def _feeds(pipeline: Pipeline) -> Iterator[Problem]:

@@ -146,7 +146,9 @@ def delivery(view: View, name: str, asked: Periods) -> Delivery:
     ]
     resets = [change.time for change in view.history(name) if change.action == "reset" and change.time > asked.start]
     notes = [f"The campaign was reset at {moment(resets[-1])}, and nothing from before that is kept."] if resets else []
-    notes += [f"{mark.capitalize()}: {why}." for mark, why in MEANINGS.items() if any(getattr(p, mark) for p in periods)]
+    notes += [
+        f"{mark.capitalize()}: {why}." for mark, why in MEANINGS.items() if any(getattr(p, mark) for p in periods)
+    ]
     arms = {number: arm for arm, number in about.arms.items()}
     return Delivery(name, asked, notes, periods, arms, np.c_[np.divmod(keys[kept], cells.LAST_ARM + 1)], counts[kept])
 

@@ -50,7 +50,7 @@ class Action(Struct, tag_field="action", tag=str.lower, forbid_unknown_fields=Tr
 class Create(Action):
     """Start a campaign. On one that exists, change the settings given and keep what was learned."""
 
-    settings: Values = {}  # noqa: RUF012 (msgspec copies it)
+    settings: Values = {}
 
     needs_campaign: ClassVar[bool] = False
 

@@ -79,7 +79,7 @@ class View:
             each: list[Command] = [("HMGET", layout.SUMMARIES, some), *(("GET", layout.ABOUT + n, ()) for n in some)]
             head, notes, summaries, *abouts = self._store.read(home, whole + each)
             with layout.reading("a campaign's state in Redis"):
-                applied, pending = (head and layout.read_head(head) or Head()).offset, read_pending(notes)
+                applied, pending = ((head and layout.read_head(head)) or Head()).offset, read_pending(notes)
                 for name, summary, about in zip(some, summaries, abouts, strict=True):
                     stored = summary and layout.read_summary(summary), about and layout.read_about(about)
                     yield name, *stored, [note for note in pending.get(name, ()) if note.offset >= applied]
