@@ -3,14 +3,16 @@
 import json
 from contextlib import closing
 
+import numpy as np
 from msgspec.structs import asdict
 
 from armwise.schema.events import Configure, now_ms
+from armwise.schema.model import read_model
+from armwise.storage import layout
 from armwise.storage.control import publish
 from armwise.storage.homes import fix_homes
 from armwise.storage.log import home_of
 from armwise.storage.view import View, total_events
-from armwise_app.status import status
 from armwise_consumer.runtime.consumer import Consumer
 
 
@@ -70,11 +72,25 @@ class Pipeline:
         return {name: count for name, count in asdict(total_events(View(self.store).heads())).items() if count}
 
     def campaigns(self):
-        return status(View(self.store))["campaigns"]
+        """Each campaign's summary, settings and counts by arm."""
+        view = View(self.store)
+        return {name: (s, self.evidence(name).campaigns, self.arms(name)) for name, s in view.summaries().items()}
+
+    def summary(self, campaign="suv"):
+        return View(self.store).summaries([campaign]).get(campaign)
+
+    def evidence(self, campaign="suv"):
+        return View(self.store).snapshot([campaign]).evidence
+
+    def model(self, campaign="suv"):
+        (stored,) = self.store.read(home_of(campaign, self.homes), [("HGET", layout.MODELS, [campaign])])
+        return stored and read_model(stored)
 
     def arms(self, campaign="suv"):
-        arms = self.campaigns()[campaign]["arms"]
-        return {name: (arm["impressions"], arm["clicks"]) for name, arm in arms.items()}
+        """Each arm's impressions and clicks."""
+        evidence = self.evidence(campaign)
+        totals = [np.bincount(rows.arm, rows.counts, len(evidence.arms)).tolist() for rows in evidence.by_arm[:2]]
+        return dict(zip(evidence.arms, zip(*totals, strict=True), strict=True))
 
     def rejected(self):
         topic = self.log.topics.rejected

@@ -211,3 +211,13 @@ def test_after_an_outage_all_that_failed_is_sent_again_at_once(twins, monkeypatc
     writer.flush()
     assert sorted(record["origin"]["offset"] for record in twins.rejected()) == list(range(200))
     assert caplog.text.count("waiting") == 1
+
+
+def test_a_partition_that_has_lost_only_its_head_is_counted_again_from_nothing(twins):
+    twins.send(*(impression(str(i)) for i in range(5000)), click("1"), click("early"))
+    with closing(Consumer(twins.log, twins.store)) as consumer:
+        assert consumer.drain()
+    counters = twins.counters()
+    twins.store.commit(twins.home, None, "edited", [("UNLINK", layout.HEAD, ())])
+    assert twins.drain() == twins.drain() == counters
+    assert twins.arms() == {"A": (5000, 1)}
