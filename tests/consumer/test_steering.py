@@ -27,6 +27,7 @@ def test_deleting_removes_every_key_and_late_events_do_not_bring_it_back(pipelin
 @pytest.mark.parametrize("restart", [False, True])
 def test_a_deleted_name_can_be_used_again(twins, clock, restart):
     twins.send(impression("1", "old"), impression("1", campaign="van"))
+    twins.drain()
     twins.steer(Delete("suv"), Delete("van"), Configure("suv", {"arms": ["new"]}))
     twins.send(click("1"), impression("2", campaign="van"))
     if restart:

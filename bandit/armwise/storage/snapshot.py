@@ -66,10 +66,11 @@ def _arms(campaigns: Sequence[Stored], rows: Rows) -> tuple[list[str], Ints, Row
     if (np.append(known, -1)[arm] != wanted).any():
         raise ValueError("a count row has an arm that its campaign does not have")
 
-    kept = np.zeros(len(names), np.bool_)
-    kept[arm] = True
+    kept = np.bincount(arm, rows.net().counts * ~rows.is_for_arm, len(names)) > 0
     if not kept.all():
         kept |= [name in declared for c in campaigns for declared in [set(c.settings.arms)] for name in c.arms]
+    if not (counted := kept[arm]).all():  # all of an arm's events were retracted
+        rows, arm = rows.take(counted), arm[counted]
     before = np.concatenate([[0], np.cumsum(kept)])
     number = (before[1:] - before[bounds[owners]])[arm]
     cell = cells.cell(owners[arm], number, cells.context_of(rows.cell), cells.source_of(rows.cell))
