@@ -11,7 +11,7 @@ from armwise.policies.allocation import probabilities
 from armwise.schema.campaign import POLICIES
 from armwise.schema.events import Configure, Reset
 from armwise.sdk import chooser
-from armwise.sdk.menus import Menu
+from armwise.sdk.candidates import Menu
 from armwise.storage.view import total_events
 from tests.policies import reference
 from tests.sdk.world import logged

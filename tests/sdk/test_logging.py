@@ -14,7 +14,7 @@ import pytest
 
 from armwise import ArmwiseError, Unavailable
 from armwise.schema.events import now_ms
-from armwise.sdk import courier
+from armwise.sdk import sender
 from armwise.storage.log import home_of
 from armwise.storage.view import total_events
 from tests.sdk.world import logged
@@ -23,7 +23,7 @@ from tests.servers import wait_until
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(courier, "_RETRY", 0)
+    monkeypatch.setattr(sender, "_RETRY", 0)
 
 
 def down(value):
@@ -54,7 +54,7 @@ def test_campaigns_with_one_home_share_records(world, failures):
     made = [client.choose(name, fallback="house") for _ in range(3) for name in names]
     client.flush()
     assert 4 < len(sends) <= 12
-    assert max(map(len, sends)) <= courier._SMALL_RECORD
+    assert max(map(len, sends)) <= sender._SMALL_RECORD
     assert all(len({home_of(json.loads(line)["campaign"], 4) for line in value.split(b"\n")}) == 1 for value in sends)
     events = sorted(logged(world.log), key=itemgetter("campaign"))
     assert [event["id"] for event in events] == [d.id for d in sorted(made, key=attrgetter("campaign"))]
@@ -66,7 +66,7 @@ def test_events_are_sent_without_a_flush(world):
 
 
 def test_a_click_does_not_linger(world, monkeypatch):
-    monkeypatch.setattr(courier, "_LINGER", 3600)
+    monkeypatch.setattr(sender, "_LINGER", 3600)
     client = world.client(background=True)
     client.choose("cab", fallback="house")  # on another partition
     client.click("suv", "id")

@@ -8,7 +8,7 @@ import pytest
 from armwise import Client, NoSnapshot, Unavailable, UnknownCampaign
 from armwise.adapters.memory import MemoryStore
 from armwise.schema.events import Configure
-from armwise.sdk import snapshots
+from armwise.sdk import models
 from armwise.storage import layout
 from armwise.storage.log import home_of
 from tests.sdk.world import World
@@ -17,7 +17,7 @@ from tests.servers import wait_until
 
 @pytest.fixture(autouse=True)
 def quick_looks(monkeypatch):
-    monkeypatch.setattr(snapshots, "_INTERVAL", 0.01)
+    monkeypatch.setattr(models, "_INTERVAL", 0.01)
 
 
 class Frozen:
@@ -137,7 +137,7 @@ def test_a_dead_shard_holds_up_no_other(world, dead_home):
 
 
 def test_only_one_use_waits_for_a_silent_redis(world, monkeypatch):
-    monkeypatch.setattr(snapshots, "FIRST_WAIT", 0.05)
+    monkeypatch.setattr(models, "FIRST_WAIT", 0.05)
     world.create(["a"])
     world.redis.store = frozen = Frozen(world.store)
     client = world.client(background=True)
@@ -175,7 +175,7 @@ def test_ready_waits_without_blocking_the_event_loop(world):
 
 
 def test_unknown_names_are_bounded_wait_once_and_evict_no_campaign(world, monkeypatch):
-    monkeypatch.setattr(snapshots, "MAX_UNKNOWN", 20)
+    monkeypatch.setattr(models, "MAX_UNKNOWN", 20)
     world.create(["a"])
     client = world.client(background=True)
     client.load(["suv"])
@@ -188,7 +188,7 @@ def test_unknown_names_are_bounded_wait_once_and_evict_no_campaign(world, monkey
 
 
 def test_the_least_recently_used_campaigns_are_forgotten(world, monkeypatch):
-    monkeypatch.setattr(snapshots, "MAX_CAMPAIGNS", 2)
+    monkeypatch.setattr(models, "MAX_CAMPAIGNS", 2)
     client = world.client(background=True)
     for name in "xyz":
         world.create(["a"], name)

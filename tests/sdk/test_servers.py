@@ -51,7 +51,9 @@ def test_topics_are_created_and_events_are_flushed_at_exit(armwise, log):
 
 
 def test_what_cannot_be_flushed_at_exit_is_reported(armwise):
-    code = "import armwise.sdk.outbox as o; o.PATIENCE = 0.3; import armwise; c = armwise.Client(); c.click('a', 'b')"
+    code = (
+        "import armwise.sdk.outbox as o; o.FLUSH_TIMEOUT = 0.3; import armwise; c = armwise.Client(); c.click('a', 'b')"
+    )
     done = python(code, armwise.env | {"ARMWISE_KAFKA": f"127.0.0.1:{free_port()}"})
     assert "1 events were dropped" in done.stderr
     assert "Traceback" not in done.stderr

@@ -12,7 +12,7 @@ from armwise.errors import ArmwiseError, Unavailable
 from armwise.schema.events import pack
 from armwise.storage.log import Log, Position, home_of
 
-_PATIENCE = 8.0
+_TIMEOUT = 8.0
 _MAX_WAITING_BYTES = 64_000_000
 
 
@@ -48,7 +48,7 @@ class Intake:
 
     async def _deliver(self) -> None:
         """Send all that gathers while the delivery before is under way, so that many requests share a record."""
-        deadline = asyncio.get_running_loop().time() + _PATIENCE
+        deadline = asyncio.get_running_loop().time() + _TIMEOUT
         async with self._turn:
             lines, self._gathered, self._next_delivery = self._gathered, [], None
             try:

@@ -1,6 +1,6 @@
 """Holds events, up to a bound, until Kafka has them. It does no I/O.
 
-Each campaign has a lane of records, of which only the first may be in flight. It leaves the lane once it is
+Each campaign has a queue of records, of which only the first may be in flight. It leaves the queue once it is
 acknowledged, so sending again after a failure cannot reorder events. It can repeat them, and the consumer drops those.
 """
 
@@ -49,7 +49,7 @@ class Record:
         return first
 
 
-Lane = deque[Record]
+Queue = deque[Record]
 
 
 class Buffer:
@@ -59,8 +59,8 @@ class Buffer:
         """`before_record` is called under the lock whenever a record is begun, and may raise to refuse it."""
         self.dropped = 0
         self._room = capacity
-        self._lanes: dict[str, Lane] = {}
-        self._filling: dict[str, Record] = {}  # a lane's last record, until it is sent
+        self._queues: dict[str, Queue] = {}
+        self._filling: dict[str, Record] = {}  # a queue's last record, until it is sent
         self._positions: dict[int, int] = {}
         self._lock = threading.Lock()  # for all of the above
         self._before_record = before_record
@@ -68,20 +68,20 @@ class Buffer:
     @property
     def is_empty(self) -> bool:
         """Takes no lock."""
-        return not self._lanes
+        return not self._queues
 
     def count(self) -> int:
         with self._lock:
-            return sum(record.count for lane in self._lanes.values() for record in lane)
+            return sum(record.count for queue in self._queues.values() for record in queue)
 
     def positions(self) -> list[Position]:
         """The last delivery on each partition."""
         with self._lock:
             return [Position(*position) for position in self._positions.items()]
 
-    def lanes(self) -> list[tuple[str, Lane]]:
+    def queues(self) -> list[tuple[str, Queue]]:
         with self._lock:
-            return list(self._lanes.items())
+            return list(self._queues.items())
 
     def add(self, campaign: str, lines: bytes, count: int = 1) -> None:
         """Take `count` lines, or drop them if there is no room."""
@@ -127,56 +127,56 @@ class Buffer:
         """Futures that end once Kafka has what has been added so far, or has refused it."""
         futures = []
         with self._lock:
-            for lane in self._lanes.values():
+            for queue in self._queues.values():
                 futures.append(future := Future[None]())
-                lane[-1].waiters.append(future)
+                queue[-1].waiters.append(future)
         return futures
 
-    def is_pressing(self, lane: Lane) -> bool:
-        """Whether somebody waits for the lane, or records are piling up in it."""
+    def is_urgent(self, queue: Queue) -> bool:
+        """Whether somebody waits for the queue, or records are piling up in it."""
         with self._lock:
-            return len(lane) > 2 or any(record.waiters for record in lane)
+            return len(queue) > 2 or any(record.waiters for record in queue)
 
-    def seal(self, campaign: str, lane: Lane) -> Record:
-        """The lane's first record, which from now on takes no more lines."""
+    def seal(self, campaign: str, queue: Queue) -> Record:
+        """The queue's first record, which from now on takes no more lines."""
         with self._lock:
-            if len(lane) == 1:
+            if len(queue) == 1:
                 self._filling.pop(campaign, None)
-            while lane[0].size > MAX_RECORD_BYTES and lane[0].count > 1:
-                lane.appendleft(lane[0].split())
-            return lane[0]
+            while queue[0].size > MAX_RECORD_BYTES and queue[0].count > 1:
+                queue.appendleft(queue[0].split())
+            return queue[0]
 
-    def halve(self, lane: Lane) -> None:
-        """Make two records of the lane's first."""
+    def halve(self, queue: Queue) -> None:
+        """Make two records of the queue's first."""
         with self._lock:
-            lane.appendleft(lane[0].split())
+            queue.appendleft(queue[0].split())
 
-    def advance(self, campaign: str, lane: Lane, position: Position | None) -> None:
-        """Let go of the lane's first record: delivered at `position`, or dropped."""
+    def advance(self, campaign: str, queue: Queue, position: Position | None) -> None:
+        """Let go of the queue's first record: delivered at `position`, or dropped."""
         with self._lock:
-            if self._lanes.get(campaign) is not lane:
+            if self._queues.get(campaign) is not queue:
                 return
-            record = lane.popleft()
+            record = queue.popleft()
             self._room += record.size
             if position is None:
                 self.dropped += record.count
             else:
                 self._positions[position.partition] = max(position.offset, self._positions.get(position.partition, 0))
-            if not lane:
-                del self._lanes[campaign]
+            if not queue:
+                del self._queues[campaign]
             for waiter in record.waiters:
                 waiter.set_result(None)
 
-    def disappoint(self, lane: Lane, error: ArmwiseError) -> None:
-        """End the wait for the lane, which keeps its records."""
+    def end_waits(self, queue: Queue, error: ArmwiseError) -> None:
+        """End the wait for the queue, which keeps its records."""
         with self._lock:
-            _fail_waiters(lane, error)
+            _fail_waiters(queue, error)
 
     def abandon(self, error: ArmwiseError) -> None:
         """Drop everything."""
         with self._lock:
-            records = [record for lane in self._lanes.values() for record in lane]
-            self._lanes, self._filling = {}, {}
+            records = [record for queue in self._queues.values() for record in queue]
+            self._queues, self._filling = {}, {}
             self._room += sum(record.size for record in records)
             self.dropped += sum(record.count for record in records)
             _fail_waiters(records, error)
@@ -184,7 +184,7 @@ class Buffer:
     def _begin(self, campaign: str) -> Record:
         self._before_record()
         record = self._filling[campaign] = Record()
-        self._lanes.setdefault(campaign, deque()).append(record)
+        self._queues.setdefault(campaign, deque()).append(record)
         return record
 
 

@@ -13,9 +13,9 @@ from armwise.learning.beliefs import Beliefs
 from armwise.policies import uniform
 from armwise.policies.allocation import even_part, steered
 from armwise.policies.quadrature import Subsets, chance_of_best
+from armwise.sdk.candidates import FixedMenu, Menu, UcbMenu
 from armwise.sdk.checks import checked_name
 from armwise.sdk.errors import NoLiveArm
-from armwise.sdk.menus import FixedMenu, Menu, UcbMenu
 from armwise.sdk.tally import Tally
 
 KEPT_ARMS = 200_000  # summed over the eligible sets whose menus a client keeps; some 40 MB

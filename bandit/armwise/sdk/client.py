@@ -15,6 +15,7 @@ from armwise.arrays import Ints
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
 from armwise.schema.events import Click, Impression, encode
+from armwise.sdk.candidates import Menu
 from armwise.sdk.checks import (
     Time,
     checked_id,
@@ -25,13 +26,12 @@ from armwise.sdk.checks import (
     checked_time,
     checked_times,
 )
-from armwise.sdk.courier import untimed
 from armwise.sdk.decisions import MAX_DECISIONS, Decision, Decisions, impression_of
 from armwise.sdk.errors import NoLiveArm, NoSnapshot
 from armwise.sdk.ids import BatchIds, fresh_ids
-from armwise.sdk.menus import Menu
-from armwise.sdk.outbox import PATIENCE, Outbox
-from armwise.sdk.snapshots import FIRST_WAIT, Snapshots
+from armwise.sdk.models import FIRST_WAIT, ModelCache
+from armwise.sdk.outbox import FLUSH_TIMEOUT, Outbox
+from armwise.sdk.sender import untimed
 from armwise.storage.log import Log, Position
 from armwise.storage.store import Store
 
@@ -131,23 +131,23 @@ class Client:
     def load(self, campaigns: Iterable[str] | None = None) -> list[str]:
         """Read these campaigns, or all in use, from Redis now. Returns those that it does not have."""
         if campaigns is None:
-            return self._snapshots.load(None)
-        return self._snapshots.load([checked_name(name, "campaign") for name in checked_list(campaigns, "campaigns")])
+            return self._models.load(None)
+        return self._models.load([checked_name(name, "campaign") for name in checked_list(campaigns, "campaigns")])
 
     def is_ready(self, campaign: str) -> bool:
         """Whether choosing would answer without a wait. If not, the campaign starts loading."""
-        return self._snapshots.ask(checked_name(campaign, "campaign")) is None
+        return self._models.ask(checked_name(campaign, "campaign")) is None
 
     async def ready(self, campaign: str) -> None:
         """Do the brief wait of a campaign's first use without blocking the event loop."""
-        if asked := self._snapshots.ask(checked_name(campaign, "campaign")):
+        if asked := self._models.ask(checked_name(campaign, "campaign")):
             import asyncio  # costs 20 ms, and is loaded already wherever this runs
 
             done, _ = await asyncio.wait([asyncio.wrap_future(asked)], timeout=FIRST_WAIT)
             if not done:
-                self._snapshots.timed_out()
+                self._models.timed_out()
 
-    def flush(self, timeout: float = PATIENCE) -> list[Position]:
+    def flush(self, timeout: float = FLUSH_TIMEOUT) -> list[Position]:
         """Return once Kafka has every buffered event, with this client's last position on each partition.
 
         Raises Unavailable after `timeout` seconds, and keeps trying.
@@ -164,11 +164,11 @@ class Client:
         """The events that were given up on."""
         return self._buffer.dropped
 
-    def close(self, timeout: float = PATIENCE) -> None:
+    def close(self, timeout: float = FLUSH_TIMEOUT) -> None:
         """Flush and disconnect. What Kafka has not taken after `timeout` seconds is dropped and reported."""
         _open_clients.discard(self)
         self._outbox.close(timeout)
-        self._snapshots.close()
+        self._models.close()
         if self._given_log is None:
             self._log.close()
         if self._given_store is None:
@@ -186,7 +186,7 @@ class Client:
         key = None if eligible is None else checked_set(eligible)
         try:
             chooser = self._choosers.get(campaign) if isinstance(campaign, str) else None
-            chooser = chooser or self._snapshots.chooser(checked_name(campaign, "campaign"))
+            chooser = chooser or self._models.chooser(checked_name(campaign, "campaign"))
             chooser.used = True
             return chooser.menus.get(key) or chooser.menu(key)
         except (NoSnapshot, NoLiveArm):
@@ -199,22 +199,22 @@ class Client:
         self._ids = iter(rest)
         return first
 
-    def _start(self, seed: int | None, parent: Snapshots | None) -> None:
+    def _start(self, seed: int | None, parent: ModelCache | None) -> None:
         """Make all that two processes must not share."""
         self._ids = iter(fresh_ids())
         self._generator = np.random.default_rng(seed)
         self._uniform = Random(self._generator.bytes(32)).random
         self._log = self._given_log or _kafka(self._settings)
         self._store = self._given_store or _redis(self._settings)
-        self._snapshots = snapshots = Snapshots(self._store, self._background, parent)
+        self._models = snapshots = ModelCache(self._store, self._background, parent)
         self._choosers = snapshots.choosers
         self._outbox = Outbox(self._log, lambda: snapshots.homes, self._buffer_bytes, self._background)
         self._buffer = self._outbox.buffer
         weakref.finalize(self, _wind_down, snapshots, self._outbox).atexit = False
 
     def _forked(self) -> None:
-        self._inherited += self._outbox, self._snapshots  # collecting them could close the parent's connections
-        self._start(None, self._snapshots)
+        self._inherited += self._outbox, self._models  # collecting them could close the parent's connections
+        self._start(None, self._models)
 
 
 def _kafka(settings: Settings) -> Log:
@@ -229,7 +229,7 @@ def _redis(settings: Settings) -> Store:
     return RedisStore(settings)
 
 
-def _wind_down(snapshots: Snapshots, outbox: Outbox) -> None:
+def _wind_down(snapshots: ModelCache, outbox: Outbox) -> None:
     """End the threads of a client that was let go unclosed. This runs in the garbage collector, so it takes no lock."""
     snapshots.stopped = True
     outbox.wind_down()

@@ -13,9 +13,9 @@ from armwise.errors import ArmwiseError
 from armwise.schema.events import Impression, encode
 from armwise.schema.limits import MAX_LINE_BYTES
 from armwise.sdk.buffer import Buffer
+from armwise.sdk.candidates import Menu, logged
 from armwise.sdk.checks import checked_id, checked_name
 from armwise.sdk.ids import BatchIds
-from armwise.sdk.menus import Menu, logged
 from armwise.sdk.stencil import Stencil
 
 MAX_DECISIONS = 1_000_000  # in one call

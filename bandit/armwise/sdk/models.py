@@ -43,10 +43,10 @@ class _Known:
     used_at: float
 
 
-class Snapshots:
+class ModelCache:
     """Safe across threads. Without `background`, only `load` and a campaign's first use read Redis."""
 
-    def __init__(self, store: Store, background: bool, parent: "Snapshots | None" = None) -> None:
+    def __init__(self, store: Store, background: bool, parent: "ModelCache | None" = None) -> None:
         """After a fork, the `parent`'s campaigns are read again at their first use, and serve if that fails."""
         self.choosers: dict[str, Chooser] = {}  # those that need no wait; whoever uses one sets its `used`
         self.homes: int | None = parent.homes if parent else None

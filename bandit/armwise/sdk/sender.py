@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 
 from armwise.errors import ArmwiseError, Unavailable
 from armwise.schema.events import now_ms
-from armwise.sdk.buffer import Buffer, Lane, Record
+from armwise.sdk.buffer import Buffer, Queue, Record
 from armwise.storage.log import Log, Publisher, home_of
 
-Lanes = dict[str, Lane]  # by campaign
+Queues = dict[str, Queue]  # by campaign
 
-_LINGER = 0.1  # seconds that impressions wait for company; a send costs as much as hundreds of decisions
+_LINGER = 0.1  # seconds that an impression waits for others to join it; a send costs as much as hundreds of decisions
 _RETRY = 0.5
 _HELD = 1.0  # seconds in the buffer after which the broker's clock will no longer do for an event's time
 _LOGGED = b',"logged":'
@@ -32,7 +32,7 @@ def untimed(event: bytes) -> bytes:
     return b"%s%s%d}" % (event[:-1], _LOGGED, now_ms())
 
 
-class Courier:
+class Sender:
     """For one thread at a time. It sets `wake` when an answer should not wait for the next round."""
 
     def __init__(self, log: Log, homes: Callable[[], int | None], buffer: Buffer, wake: threading.Event) -> None:
@@ -42,18 +42,18 @@ class Courier:
         self._topics_checked = False
         self._retry_at = 0.0
 
-    def make_round(self) -> None:
+    def send_due(self) -> None:
         """Settle what has been answered, and send what is due, along with whatever else has the same home."""
         homes = self._homes()
-        idle: dict[int | str, Lanes] = defaultdict(dict)  # by home, or while that is unknown, by campaign
-        for campaign, lane in self._buffer.lanes():
-            self._settle(campaign, lane)
-            if lane and lane[0].sending is None:
-                idle[home_of(campaign, homes) if homes else campaign][campaign] = lane
-        for home, lanes in idle.items():
-            if any(map(_is_due, lanes.values())) and (publisher := self._connected()):
-                for parcel in self._parcels(lanes):
-                    self._send(publisher, parcel, home if isinstance(home, int) else None)
+        idle: dict[int | str, Queues] = defaultdict(dict)  # by home, or while that is unknown, by campaign
+        for campaign, queue in self._buffer.queues():
+            self._settle(campaign, queue)
+            if queue and queue[0].sending is None:
+                idle[home_of(campaign, homes) if homes else campaign][campaign] = queue
+        for home, queues in idle.items():
+            if any(map(_is_due, queues.values())) and (publisher := self._connected()):
+                for batch in self._batchs(queues):
+                    self._send(publisher, batch, home if isinstance(home, int) else None)
 
     def disconnect(self) -> None:
         if self._publisher:
@@ -82,36 +82,36 @@ class Courier:
             _logger.info("%s", error)
         self._topics_checked = True
 
-    def _parcels(self, lanes: Lanes) -> Iterator[Lanes]:
-        """Seal each lane's first record. Small ones share a parcel, as far as it stays small."""
-        parcel: Lanes = {}
+    def _batchs(self, queues: Queues) -> Iterator[Queues]:
+        """Seal each queue's first record. Small ones share a batch, as far as it stays small."""
+        batch: Queues = {}
         size = 0
-        for campaign, lane in lanes.items():
-            record = self._buffer.seal(campaign, lane)
-            if parcel and size + record.size > _SMALL_RECORD:
-                yield parcel
-                parcel, size = {}, 0
-            parcel[campaign] = lane
+        for campaign, queue in queues.items():
+            record = self._buffer.seal(campaign, queue)
+            if batch and size + record.size > _SMALL_RECORD:
+                yield batch
+                batch, size = {}, 0
+            batch[campaign] = queue
             size += record.size
-        yield parcel
+        yield batch
 
-    def _send(self, publisher: Publisher, parcel: Lanes, home: int | None) -> None:
-        """Send the lanes' first records as one, keyed by their campaign if they have only one."""
-        records = [lane[0] for lane in parcel.values()]
-        key = next(iter(parcel)).encode() if len(parcel) == 1 else None
+    def _send(self, publisher: Publisher, batch: Queues, home: int | None) -> None:
+        """Send the queues' first records as one, keyed by their campaign if they have only one."""
+        records = [queue[0] for queue in batch.values()]
+        key = next(iter(batch)).encode() if len(batch) == 1 else None
         sending = publisher.send(self._log.topics.events, b"\n".join(map(_value, records)), key=key, partition=home)
         for record in records:
             record.sending = sending
-        sending.add_done_callback(lambda _: self._answered(parcel))
-        for campaign, lane in parcel.items():
-            self._settle(campaign, lane)
+        sending.add_done_callback(lambda _: self._answered(batch))
+        for campaign, queue in batch.items():
+            self._settle(campaign, queue)
 
-    def _answered(self, parcel: Lanes) -> None:
-        if any(map(self._buffer.is_pressing, parcel.values())):
+    def _answered(self, batch: Queues) -> None:
+        if any(map(self._buffer.is_urgent, batch.values())):
             self._wake.set()
 
-    def _settle(self, campaign: str, lane: Lane) -> None:
-        record = lane[0]
+    def _settle(self, campaign: str, queue: Queue) -> None:
+        record = queue[0]
         sending = record.sending
         if sending is None or not sending.done():
             return
@@ -122,29 +122,29 @@ class Courier:
             record.since = -math.inf
             self._failed(error)
         except ArmwiseError as error:
-            self._refused(campaign, lane, error)
+            self._refused(campaign, queue, error)
         else:
             self.problem = None
-            self._buffer.advance(campaign, lane, position)
+            self._buffer.advance(campaign, queue, position)
 
     def _failed(self, error: ArmwiseError) -> None:
         self.problem, self._retry_at, self._topics_checked = error, time.monotonic() + _RETRY, False
 
-    def _refused(self, campaign: str, lane: Lane, error: ArmwiseError) -> None:
+    def _refused(self, campaign: str, queue: Queue, error: ArmwiseError) -> None:
         """Try smaller records. Past that it is most likely a permission, which somebody may yet grant."""
-        large = lane[0].size > _SMALL_RECORD
-        if large and lane[0].count > 1:
-            self._buffer.halve(lane)
+        large = queue[0].size > _SMALL_RECORD
+        if large and queue[0].count > 1:
+            self._buffer.halve(queue)
             return
-        self._buffer.disappoint(lane, error)
+        self._buffer.end_waits(queue, error)
         self._failed(error)
         if large:  # one event, which would hold up its campaign for ever
-            self._buffer.advance(campaign, lane, None)
+            self._buffer.advance(campaign, queue, None)
 
 
-def _is_due(lane: Lane) -> bool:
-    record = lane[0]
-    return record.hurried or bool(record.waiters) or len(lane) > 1 or time.monotonic() - record.since > _LINGER
+def _is_due(queue: Queue) -> bool:
+    record = queue[0]
+    return record.hurried or bool(record.waiters) or len(queue) > 1 or time.monotonic() - record.since > _LINGER
 
 
 def _value(record: Record) -> bytes:
