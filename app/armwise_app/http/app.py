@@ -52,7 +52,7 @@ def application(
         registry.register(meter)
         add_decisions(app, schema, client, meter)  # routes are tried in order, so the busiest come first
         add_probes(app, schema, monitor)
-        add_events(app, schema, intake)
+        add_events(app, schema, client, intake)
         add_reports(app, schema, view, registry)
         add_steering(app, schema, steering, admin)
         schema.complete(app.openapi(), needs_token=token is not None)

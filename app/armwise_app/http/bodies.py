@@ -13,55 +13,110 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from armwise.errors import ArmwiseError
-from armwise.schema.events import LONG_LINE, Click, Id, Impression, Name, Timestamp, check_size, encode
-from armwise.schema.limits import MAX_ARMS, MAX_NESTING
-from armwise.sdk.checks import checked_time
+from armwise.schema.events import (
+    LONG_LINE,
+    Click,
+    Conversion,
+    Id,
+    Impression,
+    Name,
+    Retractable,
+    Retraction,
+    Timestamp,
+    check_size,
+)
+from armwise.schema.limits import MAX_ARMS, MAX_NESTING, MAX_POSITION, MAX_VALUE
 
 MAX_BODY_BYTES = 5_000_000
 MAX_COUNT = 10_000
+MAX_CONTEXT = 100  # features in a request, declared or not
 JSON, NDJSON = "application/json", "application/x-ndjson"
 
 Body = TypeVar("Body")
 Arms = Annotated[list[Name], Meta(max_length=MAX_ARMS)]
+Money = Annotated[float, Meta(ge=0, le=MAX_VALUE)]
+Value = str | int | None
 
 
 class Choosing(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
     campaign: Name
     eligible: Annotated[Arms | None, Meta(description="The arms that may be shown here; without it, all.")] = None
+    bids: Annotated[
+        Annotated[dict[Name, Money], Meta(max_length=MAX_ARMS)] | None,
+        Meta(description="What one unit of the goal pays for each arm. An arm without a bid is not eligible."),
+    ] = None
     fallback: Annotated[Name | None, Meta(description="The answer when no arm can be chosen.")] = None
     log: Annotated[bool, Meta(description="False leaves it to you to send the impression, if the ad is shown.")] = True
+
+
+Context = Annotated[
+    Annotated[dict[Name, Value], Meta(max_length=MAX_CONTEXT)] | None,
+    Meta(description="Each feature's value. Those that the campaign does not declare are left out."),
+]
+Ids = Annotated[list[Id] | None, Meta(description="Your own ids, one for each decision. A retry gets the same arms.")]
 
 
 class Choose(Choosing):
     """Asks for one decision."""
 
-    id: Annotated[Id | None, Meta(description="Your own id for the impression.")] = None
+    context: Context = None
+    id: Annotated[Id | None, Meta(description="Your own id for the impression. A retry gets the same arm.")] = None
 
 
 class ChooseMany(Choosing):
     """Asks for independent decisions, so an arm may come up more than once."""
 
     count: Annotated[int, Meta(ge=1, le=MAX_COUNT)]
-    ids: Annotated[list[Id] | None, Meta(description="Your own ids, one for each decision.")] = None
+    context: Annotated[
+        Annotated[dict[Name, Value | list[Value]], Meta(max_length=MAX_CONTEXT)] | None,
+        Meta(description="Each feature's value, or a list with a value for each decision."),
+    ] = None
+    ids: Ids = None
 
 
-class Clicked(Struct, gc=False):
-    """A click on the impression with this id. Give its own `ts` when reporting it after the fact."""
+class Rank(Choosing):
+    """Asks for a slate of distinct arms, best slot first."""
 
+    count: Annotated[int, Meta(ge=1, le=MAX_POSITION, description="The number of slots.")]
+    context: Context = None
+    ids: Ids = None
+
+
+class Reported(Struct, gc=False):
     campaign: Name
-    id: Id
-    ts: Timestamp = None
+    id: Annotated[Id, Meta(description="The impression's id.")]
+    ts: Annotated[Timestamp, Meta(description="Its own time, for reporting it after the fact.")] = None
+
+
+class Clicked(Reported):
+    """A click on an impression."""
+
     type: Literal["click"] = "click"
 
 
-class Shown(Impression, tag="impression"):
-    """An impression."""
+class Converted(Reported, forbid_unknown_fields=True):
+    """A conversion. An impression can have one for each `order`, and without that, one."""
 
-    # The consumer leaves this field unread. Passed on as it came, a newline in it would start a line of its own.
+    order: Id | int | None = None
+    value: Money | None = None
+    type: Literal["conversion"] = "conversion"
+
+
+class Retracted(Reported, kw_only=True, forbid_unknown_fields=True):
+    """Takes back an impression's click, its conversion with this `order`, or the impression with all of those."""
+
+    of: Retractable
+    order: Id | int | None = None
+    type: Literal["retraction"] = "retraction"
+
+
+class Shown(Impression, tag="impression"):
+    """An impression. Whatever its `context`, `position`, `bid`, `fallback` and `above` hold, it counts."""
+
     eligible: Arms | None = None  # type: ignore[assignment]
 
 
-Event = Shown | Click
+Event = Shown | Click | Conversion | Retraction
 
 _EVENT = Decoder(Event)
 _ARRAY = Decoder(list[Raw])
@@ -103,33 +158,22 @@ def _parse(text: bytes, decoder: Decoder[Body], where: str) -> Body:
             check_size(text)
         return decoder.decode(text)
     except ValueError as error:
-        raise _invalid(where, error) from None
+        raise invalid(where, error) from None
 
 
-def event_lines(body: bytes, form: str) -> list[tuple[str, bytes]]:
-    """Each event's campaign and line. One bad event refuses them all, so a mended batch can be sent again whole."""
+def read_events(body: bytes, form: str) -> dict[str, Event]:
+    """Each event, by its place in the body. One bad event refuses them all, so a mended batch can be sent whole."""
     try:
         texts = body.split(b"\n") if form == NDJSON else map(bytes, _ARRAY.decode(body))
     except RecursionError:
         raise ArmwiseError(f"body: it is nested more than {MAX_NESTING} levels deep") from None
     except ValueError as error:
-        raise _invalid("body", error) from None
+        raise invalid("body", error) from None
     numbered = ((f"events[{index}]", text) for index, text in enumerate(texts) if text.strip())
-    return [line_of(_parse(text, _EVENT, where), where) for where, text in numbered]
+    return {where: _parse(text, _EVENT, where) for where, text in numbered}
 
 
-def line_of(event: Event, where: str) -> tuple[str, bytes]:
-    """An event's campaign and line. The line is written afresh, so nothing but that event can be in it."""
-    try:
-        if event.ts is not None:
-            event.ts = checked_time(event.ts)
-        check_size(line := encode(event))
-    except (ArmwiseError, ValueError) as error:
-        raise _invalid(where, error) from None
-    return event.campaign, line
-
-
-def _invalid(where: str, error: Exception) -> ArmwiseError:
+def invalid(where: str, error: Exception) -> ArmwiseError:
     """msgspec ends a message with the field's path; put that first, where a long value cannot push it out."""
     message, at, path = str(error).rpartition(" - at `$")
     if at and isinstance(error, msgspec.ValidationError):

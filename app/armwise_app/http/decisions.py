@@ -1,19 +1,21 @@
 """The routes that choose. They never wait for Kafka, and for Redis only briefly, at a campaign's first use."""
 
+from collections.abc import Callable, Sequence
+
 from fastapi import FastAPI, Request, Response
 from msgspec import Struct
 from msgspec.json import Decoder
 
 from armwise import ArmwiseError, Client, Decision
 from armwise.schema.events import encode
-from armwise_app.http.bodies import JSON, Choose, ChooseMany, read_json
+from armwise_app.http.bodies import JSON, Choose, ChooseMany, Rank, read_json
 from armwise_app.http.meter import Meter
 from armwise_app.http.replies import reply
 from armwise_app.http.schema import Schema
 
 _MAX_ELIGIBLE_BYTES = 20_000_000  # over all of a request's decisions, since each impression repeats the list
 
-_CHOOSE, _CHOOSE_MANY = Decoder(Choose), Decoder(ChooseMany)
+_CHOOSE, _CHOOSE_MANY, _RANK = Decoder(Choose), Decoder(ChooseMany), Decoder(Rank)
 
 
 class Choice(Struct, gc=False, omit_defaults=True):
@@ -25,11 +27,20 @@ class Choice(Struct, gc=False, omit_defaults=True):
     propensity: float | None
     holdout: bool
     fallback: bool
+    position: int | None = None
+    bid: float | None = None
+
+    # Only where it was not logged.
     eligible: tuple[str, ...] | None = None
+    context: dict[str, str] | None = None
+    above: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, d: Decision, logged: bool) -> "Choice":
-        return cls(d.campaign, d.id, d.arm, d.propensity, d.holdout, d.fallback, None if logged else d.eligible)
+        choice = cls(d.campaign, d.id, d.arm, d.propensity, d.holdout, d.fallback, d.position, d.bid)
+        if not logged:
+            choice.eligible, choice.context, choice.above = d.eligible, d.context, d.above
+        return choice
 
 
 class Choices(Struct):
@@ -42,7 +53,15 @@ def add_decisions(app: FastAPI, schema: Schema, client: Client, meter: Meter) ->
         """Choose an arm, and log its impression in the background."""
         ask = await read_json(request, _CHOOSE)
         await client.ready(ask.campaign)
-        decision = client.choose(ask.campaign, ask.eligible, fallback=ask.fallback, id=ask.id, log=ask.log)
+        decision = client.choose(
+            ask.campaign,
+            ask.eligible,
+            context=ask.context,
+            bids=ask.bids,
+            fallback=ask.fallback,
+            id=ask.id,
+            log=ask.log,
+        )
         choice = Choice.of(decision, ask.log)
         meter.decided(choice.fallback)
         return reply(choice)
@@ -50,12 +69,26 @@ def add_decisions(app: FastAPI, schema: Schema, client: Client, meter: Meter) ->
     @app.post("/v1/choose-many", **schema.route(Choices, {JSON: ChooseMany}, errors=[404, 409, 503]))
     async def choose_many(request: Request) -> Response:
         """Make `count` decisions, as that many calls of /v1/choose would."""
-        ask = await read_json(request, _CHOOSE_MANY)
-        if ask.count > (most := _MAX_ELIGIBLE_BYTES // len(encode(ask.eligible))):
+        return await several(client.choose_many, await read_json(request, _CHOOSE_MANY))
+
+    @app.post("/v1/rank", **schema.route(Choices, {JSON: Rank}, errors=[404, 409, 503]))
+    async def rank(request: Request) -> Response:
+        """Fill `count` slots with distinct arms, best slot first. There are fewer decisions if the arms run out."""
+        return await several(client.rank, await read_json(request, _RANK))
+
+    async def several(decide: Callable[..., Sequence[Decision]], ask: ChooseMany | Rank) -> Response:
+        if ask.count > (most := _MAX_ELIGIBLE_BYTES // len(encode(ask.eligible or list(ask.bids or ())))):
             raise ArmwiseError(f"body.count: with so many eligible arms, ask for at most {most:,} at a time")
         await client.ready(ask.campaign)
-        made = client.choose_many(
-            ask.campaign, ask.count, ask.eligible, fallback=ask.fallback, ids=ask.ids, log=ask.log
+        made = decide(
+            ask.campaign,
+            ask.count,
+            ask.eligible,
+            context=ask.context,
+            bids=ask.bids,
+            fallback=ask.fallback,
+            ids=ask.ids,
+            log=ask.log,
         )
-        meter.decided(made[0].fallback, ask.count)
+        meter.decided(made[0].fallback, len(made))
         return reply(Choices([Choice.of(decision, ask.log) for decision in made]))

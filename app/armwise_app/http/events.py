@@ -1,4 +1,4 @@
-"""The routes that take impressions and clicks, and nothing else that the log can hold."""
+"""The routes that take events, and nothing else that the log can hold."""
 
 import asyncio
 
@@ -6,13 +6,16 @@ from fastapi import FastAPI, Request, Response
 from msgspec import Struct
 from msgspec.json import Decoder
 
-from armwise.schema.events import Click
-from armwise_app.http.bodies import JSON, NDJSON, Clicked, Event, event_lines, line_of, media_type, read, read_json
+from armwise import Client
+from armwise.schema.events import Click, Conversion, Outcome, Retraction
+from armwise_app.http import bodies
+from armwise_app.http.bodies import JSON, NDJSON, Clicked, Converted, Event, Retracted, Shown, read_json
 from armwise_app.http.intake import Intake
+from armwise_app.http.lines import Features, lines_of
 from armwise_app.http.replies import reply
 from armwise_app.http.schema import Schema
 
-_CLICKED = Decoder(Clicked)
+_CLICKED, _CONVERTED, _RETRACTED = Decoder(Clicked), Decoder(Converted), Decoder(Retracted)
 
 
 class Accepted(Struct):
@@ -21,18 +24,42 @@ class Accepted(Struct):
     accepted: int
 
 
-def add_events(app: FastAPI, schema: Schema, intake: Intake) -> None:
+def add_events(app: FastAPI, schema: Schema, client: Client, intake: Intake) -> None:
+    async def accept(outcome: Outcome) -> Response:
+        await intake.append(lines_of({"body": outcome}, {}))
+        return reply(Accepted(1))
+
     @app.post("/v1/click", **schema.route(Accepted, {JSON: Clicked}, errors=[503]))
     async def click(request: Request) -> Response:
         """Report a click. The answer comes once Kafka has it."""
-        clicked = await read_json(request, _CLICKED)
-        await intake.append([line_of(Click(clicked.campaign, clicked.id, clicked.ts), "body")])
-        return reply(Accepted(1))
+        body = await read_json(request, _CLICKED)
+        return await accept(Click(body.campaign, body.id, body.ts))
+
+    @app.post("/v1/conversion", **schema.route(Accepted, {JSON: Converted}, errors=[503]))
+    async def conversion(request: Request) -> Response:
+        """Report a conversion. The answer comes once Kafka has it."""
+        body = await read_json(request, _CONVERTED)
+        return await accept(Conversion(body.campaign, body.id, body.ts, body.order, body.value))
+
+    @app.post("/v1/retraction", **schema.route(Accepted, {JSON: Retracted}, errors=[503]))
+    async def retraction(request: Request) -> Response:
+        """Take back an impression, a click or a conversion. The answer comes once Kafka has it."""
+        body = await read_json(request, _RETRACTED)
+        return await accept(Retraction(body.campaign, body.id, body.of, body.ts, body.order))
 
     @app.post("/v1/events", **schema.route(Accepted, {JSON: list[Event], NDJSON: str}, errors=[503]))
     async def events(request: Request) -> Response:
-        """Report impressions and clicks, as an array or one to a line. The answer comes once Kafka has them all."""
-        form = media_type(request, JSON, NDJSON)
-        lines = await asyncio.to_thread(event_lines, await read(request), form)
+        """Report events of any kind, as an array or one to a line. The answer comes once Kafka has them all."""
+        form = bodies.media_type(request, JSON, NDJSON)
+        reported = await asyncio.to_thread(bodies.read_events, await bodies.read(request), form)
+        with_context = {event.campaign for event in reported.values() if isinstance(event, Shown) and event.context}
+        lines = await asyncio.to_thread(lambda: lines_of(reported, _features(client, with_context)))
         await intake.append(lines)
         return reply(Accepted(len(lines)))
+
+
+def _features(client: Client, campaigns: set[str]) -> Features:
+    """Waits briefly for Redis at a campaign's first use. Asking for all before waiting for any makes that one wait."""
+    for campaign in campaigns:
+        client.is_ready(campaign)
+    return {campaign: client.features(campaign) for campaign in campaigns}

@@ -12,7 +12,7 @@ _ERRORS = {
     401: "The token is missing or wrong.",
     403: "The request came from another website, names a host that is not served, or needs the admin token.",
     404: "There is no such campaign.",
-    409: "No eligible arm is live, or the campaign is past `if_revision`.",
+    409: "The campaign is stopped, has no eligible arm that is live, or is past `if_revision`.",
     413: "The body is too large.",
     415: "The body has the wrong Content-Type.",
     422: "A field is not valid. The message names it.",

@@ -74,7 +74,7 @@ class _LocalDelayedThompson(LocalPolicy):
         mean, variance = scores.take(self._columns.of(arms), axis=1)
         return normal.Normals(mean, variance).chance_of_best
 
-    def relevant(self, values: Values) -> Values:
+    def relevant(self, values: Sequence[str]) -> Values:
         return tuple(
             [value if value in appeal else _NOT_LISTED for appeal, value in zip(self._appeal, values, strict=False)]
         )

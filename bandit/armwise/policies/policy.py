@@ -26,7 +26,7 @@ class LocalPolicy(ABC):
     def among(self, arms: Sequence[str], values: Values) -> Chances:
         """Prepare to choose among these arms. One that the model does not list is untried."""
 
-    def relevant(self, values: Values) -> Values:
+    def relevant(self, values: Sequence[str]) -> Values:
         """What matters of a request's values. Requests that agree on it have the same chances."""
         return ()
 

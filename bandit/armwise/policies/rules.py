@@ -32,7 +32,7 @@ def with_floor(chances: Floats, sizes: Ints, min_share: Floats) -> Floats:
     return np.where(raised, floor, scaled)
 
 
-def with_holdout(chance: Share, even: Share, holdout: Share) -> Share:
+def with_holdout(chance: Share, even: Share | float, holdout: Share | float) -> Share:
     """An arm's probability where the `holdout` share of decisions is split evenly, which gives each arm `even`."""
     return (1 - holdout) * chance + holdout * even
 

@@ -22,10 +22,10 @@ class Uniform(Policy):
         """The list of arms is all that a client needs."""
 
     def local(self, model: Model, previous: LocalPolicy | None) -> LocalPolicy:
-        return _LocalUniform()
+        return LocalUniform()
 
 
-class _LocalUniform(LocalPolicy):
+class LocalUniform(LocalPolicy):
     def among(self, arms: Sequence[str], values: Values) -> Chances:
         even = [1 / len(arms)] * len(arms)
         return lambda bids: even

@@ -23,15 +23,13 @@ def feature_value(value: Any) -> str:
 
 def read_values(context: bytes, features: tuple[str, ...]) -> list[str]:
     """The value of each feature."""
-    fields = _read_or(_read_fields, context, {}) if context and features else {}
-    return [
-        feature_value(_read_or(_read_value, fields[name], None)) if name in fields else MISSING for name in features
-    ]
+    fields = read_or(_read_fields, context, {}) if context and features else {}
+    return [feature_value(read_or(_read_value, fields[name], None)) if name in fields else MISSING for name in features]
 
 
 def read_position(position: bytes) -> int:
     """The slot. It is the first unless a whole number says otherwise."""
-    return clip_position(_read_or(_read_whole_number, position, 1)) if position else 1
+    return clip_position(read_or(_read_whole_number, position, 1)) if position else 1
 
 
 def clip_position(position: int) -> int:
@@ -40,11 +38,11 @@ def clip_position(position: int) -> int:
 
 def read_eligible_set(eligible: bytes) -> int:
     """A number that stands for the set of eligible arms, in whatever order they are listed. It is 0 for no list."""
-    arms = _read_or(_read_names, eligible, None) if eligible else None
+    arms = read_or(_read_names, eligible, None) if eligible else None
     return xxh32_intdigest(encode(sorted(arms))) >> 2 | 1 << 30 if arms else 0
 
 
-def _read_or(read: Any, text: bytes | msgspec.Raw, default: Any) -> Any:
+def read_or(read: Any, text: bytes | msgspec.Raw, default: Any) -> Any:
     try:
         return read(text)
     except UNREADABLE:

@@ -47,6 +47,7 @@ class Impression(Struct, tag="impression", gc=False, omit_defaults=True):
     position: msgspec.Raw = ABSENT  # the slot, from 1
     bid: msgspec.Raw = ABSENT  # what one unit of the goal pays for this arm; only the export reads it
     fallback: msgspec.Raw = ABSENT  # true if the caller named the arm, and no policy chose it
+    above: msgspec.Raw = ABSENT  # the arms in the higher slots of its slate; only the export reads it
 
 
 class Click(Struct, tag="click", gc=False, omit_defaults=True):

@@ -3,32 +3,41 @@
 Ad servers in other languages read it too, so `docs/model.md` describes it. Readers ignore fields that they do not know.
 """
 
+from typing import Annotated
+
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
+
+# A model with a number outside these ranges is damaged.
+Mean = Annotated[float, Meta(ge=-1e3, le=1e3)]
+Variance = Annotated[float, Meta(ge=0, le=1e6)]
+Weight = Annotated[float, Meta(gt=0, le=1e20)]
+Count = Annotated[float, Meta(ge=0, le=1e20)]
+Share = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Scores(Struct, gc=False):
     """A normal distribution for each arm, on the scale of the log of the goal's rate."""
 
-    mean: list[float]
-    variance: list[float]
+    mean: list[Mean]
+    variance: list[Variance]
 
 
 class Betas(Struct, gc=False):
     """A Beta distribution for each arm's rate."""
 
-    alpha: list[float]
-    beta: list[float]
-    prior: tuple[float, float]  # the same for an arm that is not listed
+    alpha: list[Weight]
+    beta: list[Weight]
+    prior: tuple[Weight, Weight]  # the same for an arm that is not listed
 
 
 class Counts(Struct, gc=False):
     """Each arm's plain counts."""
 
-    rewards: list[float]  # faded by any half-life, as the next is
-    impressions: list[float]
-    counted: list[float]  # impressions that are not faded, by which a client sees which of its choices have arrived
-    rounds: float  # the campaign's impressions, with those of arms that are not live
+    rewards: list[Count]  # faded by any half-life, as the next is
+    impressions: list[Count]
+    counted: list[Count]  # impressions that are not faded, by which a client sees which of its choices have arrived
+    rounds: Count  # the campaign's impressions, with those of arms that are not live
     clock: int  # the latest impression's `ts`
 
 
@@ -46,14 +55,14 @@ class Model(Struct, omit_defaults=True, gc=False):
     paused: list[str] = []
     stopped: bool = False
     pin: str | None = None
-    min_share: float = 0.0
-    holdout: float = 0.0
+    min_share: Share = 0.0
+    holdout: Share = 0.0
     features: list[str] = []
 
     # For `delayed-thompson`. An arm's score is its `scores` plus its `appeal` for each of the request's values.
     scores: Scores | None = None
     appeal: dict[str, dict[str, Scores]] = {}  # by feature and value; one that is not listed adds nothing
-    untried: tuple[float, float] | None = None  # the mean and variance of an arm that is not listed
+    untried: tuple[Mean, Variance] | None = None  # the mean and variance of an arm that is not listed
 
     betas: Betas | None = None  # for `thompson`
     counts: Counts | None = None  # for `ucb`

@@ -1,5 +1,6 @@
 """The parts of `armwise.Client`.
 
-A decision goes from `snapshots` to a `chooser` and a menu. Its impression waits in the `buffer` for the `sender`, whom
-the `outbox` keeps going.
+`updates` reads what has changed in Redis, and `models` keeps a `chooser` for each campaign in use. For a request, the
+chooser gives the `candidates`, and an arm is drawn from their `distribution`. The impression then waits in the
+`buffer` until the `sender`, which runs in the `outbox`'s thread, has handed it to Kafka.
 """

@@ -13,39 +13,27 @@ from dataclasses import dataclass, field
 
 from armwise.adapters.common import MAX_RECORD_BYTES
 from armwise.errors import ArmwiseError
-from armwise.sdk.stencil import Stencil
 from armwise.storage.log import Position
 
 
 @dataclass(slots=True)
 class Record:
-    pieces: list[bytes | bytearray | Stencil] = field(default_factory=list)  # lines, with newlines between them
-    size: int = 0  # with a newline for each line
+    lines: bytearray = field(default_factory=bytearray)  # each ends in a newline
     count: int = 0
     since: float = field(default_factory=time.monotonic)
     hurried: bool = False
     sending: Future[Position] | None = None
     waiters: list[Future[None]] = field(default_factory=list)
-    tail: bytearray = field(default_factory=bytearray)  # the lines after the pieces, each ending in a newline
 
-    def end_piece(self) -> None:
-        if self.tail:
-            self.tail.pop()
-            self.pieces.append(self.tail)
-            self.tail = bytearray()
-
-    def joined(self) -> bytes:
-        self.end_piece()
-        value = b"\n".join([piece.lines() if isinstance(piece, Stencil) else piece for piece in self.pieces])
-        self.pieces = [value]
-        return value
+    @property
+    def size(self) -> int:
+        return len(self.lines)
 
     def split(self) -> "Record":
         """Give up about the first half of several lines."""
-        value = self.joined()
-        cut = max(value.rfind(b"\n", 0, len(value) // 2), value.find(b"\n"))
-        first = Record([value[:cut]], cut + 1, value.count(b"\n", 0, cut) + 1, self.since)
-        self.pieces, self.size, self.count = [value[cut + 1 :]], self.size - first.size, self.count - first.count
+        cut = max(self.lines.rfind(b"\n", 0, self.size // 2), self.lines.find(b"\n")) + 1
+        first = Record(self.lines[:cut], self.lines.count(b"\n", 0, cut), self.since)
+        self.lines, self.count = self.lines[cut:], self.count - first.count
         return first
 
 
@@ -91,32 +79,21 @@ class Buffer:
                 self.dropped += count
                 return
             record = self._filling.get(campaign)
-            if record is None or record.size + size > MAX_RECORD_BYTES:
+            if record is None or len(record.lines) + size > MAX_RECORD_BYTES:
                 record = self._begin(campaign)
-            tail = record.tail
-            tail += lines
-            tail += b"\n"
-            record.size += size
+            record.lines += lines
+            record.lines += b"\n"
             record.count += count
             self._room -= size
 
-    def add_stencil(self, campaign: str, stencil: Stencil) -> None:
-        """Take as many of its lines as there is room for, and drop the rest. They count at their written size."""
-        size = stencil.line_size
-        with self._lock:
-            rest = stencil[: self._room // size]
-            self.dropped += (dropped := len(stencil) - len(rest))
-            while rest:
-                record = self._filling.get(campaign)
-                if record is None or record.size + size > MAX_RECORD_BYTES:
-                    record = self._begin(campaign)
-                fitting = (MAX_RECORD_BYTES - record.size) // size
-                piece, rest = rest[:fitting], rest[fitting:]
-                record.end_piece()
-                record.pieces.append(bytes(piece.lines()) if dropped else piece)  # a slice would keep the whole alive
-                record.size += size * len(piece)
-                record.count += len(piece)
-                self._room -= size * len(piece)
+    def add_many(self, campaign: str, lines: bytes) -> None:
+        """Take as many lines as there is room for, and drop the rest. Each ends in a newline."""
+        start = 0
+        while (end := lines.rfind(b"\n", start, start + min(self._room, MAX_RECORD_BYTES))) >= 0:
+            self.add(campaign, lines[start:end], lines.count(b"\n", start, end) + 1)
+            start = end + 1
+        if start < len(lines):
+            self.add(campaign, lines[start:-1], lines.count(b"\n", start))
 
     def hurry(self, campaign: str) -> None:
         """Mark what the campaign has logged as not to be kept waiting."""

@@ -1,110 +1,147 @@
-"""A menu is what one snapshot offers to one set of eligible arms. A draw from it is an index into its `outcomes`."""
+"""The arms that one request may be given, and the draw among them."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Sequence
-from itertools import accumulate, product, repeat
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from msgspec import Raw
 
-from armwise.arrays import Floats, Ints
-from armwise.errors import ArmwiseError
-from armwise.schema.events import Impression, encode
-from armwise.schema.limits import MAX_LINE_BYTES
-from armwise.sdk.tally import Tally
-
-Outcome = tuple[str, float | None, bool]  # the arm, its propensity, and whether the decision is holdout traffic
-Uniform = Callable[[], float]
-
-_LONGEST_ELIGIBLE = MAX_LINE_BYTES - 10_000  # leaves room for the longest id and names
-_FEW_ARMS = 32  # up to here, comparing with every cut is quicker than a search, whose branches cannot be predicted
-_UNRESTRICTED = Impression("", "", "").eligible  # only this very object is left out of the JSON
+from armwise.arrays import Bools, Floats, Ints
+from armwise.policies import rules
+from armwise.policies.policy import Chances, LocalPolicy, Values
+from armwise.policies.uniform import LocalUniform
+from armwise.schema.context import MISSING
+from armwise.schema.events import ABSENT
+from armwise.sdk.checks import Bids, checked_name
+from armwise.sdk.distribution import ArmDistribution
+from armwise.sdk.memory import Cache, Draw, Memory
 
 
-def logged(eligible: Sequence[str] | None) -> Raw:
-    """The eligible arms as an impression carries them."""
-    if eligible is None:
-        return _UNRESTRICTED
-    if len(text := encode(eligible)) > _LONGEST_ELIGIBLE:
-        raise ArmwiseError(
-            f"the eligible arms take {len(text):,} bytes in each impression, and the limit is "
-            f"{_LONGEST_ELIGIBLE:,}; pass fewer, or shorten their names"
+@dataclass(slots=True)
+class LocalCampaign:
+    """What all of a campaign's sets of candidates share."""
+
+    name: str
+    policy: LocalPolicy
+    memory: Memory
+    pin: str | None = None
+    min_share: float = 0.0
+    holdout: float = 0.0
+    features: tuple[str, ...] | None = None  # None for a fallback, which logs no context
+
+    def declared(self, context: dict[str, str]) -> dict[str, str] | None:
+        """The part of a checked context that may be logged, or None if the campaign has no features."""
+        if self.features is None:
+            return None
+        kept = {feature: context[feature] for feature in self.features if feature in context}
+        if len(kept) < len(context):
+            for feature in context.keys() - kept.keys():
+                self.memory.warn_of_undeclared(self.name, checked_name(feature, "a feature's name"))
+        return kept if self.features else None
+
+    def values(self, context: dict[str, str]) -> Values:
+        """What the policy needs to know of a context."""
+        return self.policy.relevant([context.get(feature, MISSING) for feature in self.features or ()])
+
+
+class CandidateSet:
+    """Safe across threads: two that miss a cache at once put equal things in it."""
+
+    is_fallback = False
+
+    def __init__(
+        self, campaign: LocalCampaign, live: tuple[str, ...], eligible: tuple[str, ...] | None, logged: Raw = ABSENT
+    ) -> None:
+        """`live` is the arms before the pin is applied. `eligible` is for decisions, and `logged` for impressions."""
+        self.campaign, self.eligible, self.logged_eligible = campaign, eligible, logged
+        self.arms = self._live = live
+        if campaign.pin is not None:
+            pinned = np.array([arm == campaign.pin for arm in live])
+            self.arms = tuple(compress(live, rules.allowed(np.ones_like(pinned), pinned, np.array([len(live)]))))
+        self.holdout = 0.0 if self.arms == (campaign.pin,) else campaign.holdout
+        self.even = 1 / len(self.arms)
+        self._prepared: Cache[Values, Chances] = Cache()
+        self._without_bids: Cache[Values, ArmDistribution] = Cache()
+
+    def draw(self, point: float, holdout: float, values: Values, bids: Bids | None, ts: int) -> Draw:
+        """Draw an arm with a number in [0, 1), of which those below `holdout` split the arms evenly."""
+        distribution = (bids is None and self._without_bids.get(values)) or self.distribution(values, bids)
+        place = distribution.place(point, holdout)
+        return self.arms[place], distribution.chances[place], point < holdout
+
+    def draw_many(self, points: Floats, values: Values, bids: Bids | None, ts: int) -> tuple[Ints, Floats, Bools]:
+        """What `draw` gives for each point, with an arm's place for the arm. `ts` is the latest of their times."""
+        distribution = self.distribution(values, bids)
+        places = distribution.places(points, self.holdout)
+        return places, np.array(distribution.chances)[places], points < self.holdout
+
+    def distribution(self, values: Values, bids: Bids | None) -> ArmDistribution:
+        if bids is not None:
+            return self._with_floor(self._chances(values)([bids[arm] for arm in self.arms]))
+        if cached := self._without_bids.get(values):
+            return cached
+        distribution = self._with_floor(self.campaign.policy.among(self.arms, values)(None))
+        return self.campaign.memory.cache(self._without_bids, values, distribution, len(self.arms))
+
+    def without(self, arm: str) -> "CandidateSet | None":
+        """The candidates for the next slot of a slate, if there are any."""
+        if cached := self._next_slots.get(arm):
+            return cached
+        if not (left := tuple(other for other in self._live if other != arm)):
+            return None
+        candidates = type(self)(self.campaign, left, self.eligible, self.logged_eligible)
+        return self.campaign.memory.cache(self._next_slots, arm, candidates, len(left))
+
+    @cached_property
+    def _next_slots(self) -> Cache[str, "CandidateSet"]:
+        return Cache()
+
+    def _chances(self, values: Values) -> Chances:
+        campaign = self.campaign
+        return self._prepared.get(values) or campaign.memory.cache(
+            self._prepared, values, campaign.policy.among(self.arms, values), len(self.arms)
         )
-    return Raw(text)
+
+    def _with_floor(self, chances: list[float]) -> ArmDistribution:
+        if min_share := self.campaign.min_share:
+            chances = rules.with_floor(np.array(chances), np.array([len(chances)]), np.array([min_share])).tolist()
+        return ArmDistribution(chances)
 
 
-class Menu:
-    """On its own, a fallback: one arm, which no policy chose and which therefore has no propensity."""
+class CountingCandidateSet(CandidateSet):
+    """For a policy that counts its choices. Its chances move with each, so a retry's answer has to be remembered."""
 
-    def __init__(self, campaign: str, arms: tuple[str, ...], eligible: tuple[str, ...] | None = None) -> None:
-        self.campaign = campaign
-        self.arms = arms
-        self.eligible = eligible
-        self.logged_eligible = logged(eligible)
-        self.outcomes: list[Outcome] = [(arms[0], None, False)]
+    def draw(self, point: float, holdout: float, values: Values, bids: Bids | None, ts: int) -> Draw:
+        memory = self.campaign.memory
+        with memory.lock:
+            draw = memory.draws.get(point)
+            if draw is None or draw[0] not in self._places:
+                draw = super().draw(point, holdout, values, bids, ts)
+                self.campaign.policy.chose(draw[0], ts)
+                memory.remember(point, draw)
+        return draw
 
-    def draw(self, uniform: Uniform, ts: int) -> int:
-        return 0
+    def draw_many(self, points: Floats, values: Values, bids: Bids | None, ts: int) -> tuple[Ints, Floats, Bools]:
+        draws = [self.draw(point, self.holdout, values, bids, ts) for point in points.tolist()]
+        places = np.array([self._places[arm] for arm, _, _ in draws], np.int64)
+        return places, np.array([chance for _, chance, _ in draws]), np.array([held for _, _, held in draws], np.bool_)
 
-    def draw_many(self, generator: np.random.Generator, count: int, ts: int | list[int]) -> Ints:
-        uniform = iter(generator.random(count).tolist()).__next__
-        return np.array([self.draw(uniform, t) for t in (repeat(ts, count) if isinstance(ts, int) else ts)], np.int64)
+    def distribution(self, values: Values, bids: Bids | None) -> ArmDistribution:
+        return self._with_floor(self._chances(values)(None if bids is None else [bids[arm] for arm in self.arms]))
 
-
-class FixedMenu(Menu):
-    """Probabilities that hold until the next snapshot. Draws past the number of arms are holdout traffic."""
-
-    def __init__(
-        self, campaign: str, arms: tuple[str, ...], eligible: tuple[str, ...] | None, chances: Floats, holdout: float
-    ) -> None:
-        super().__init__(campaign, arms, eligible)
-        widths = propensities = np.minimum(chances, 1).tolist()
-        self.outcomes = list(zip(arms, propensities, repeat(False)))
-        if even := holdout / len(arms):
-            self.outcomes += zip(arms, propensities, repeat(True))
-            widths = [max(width - even, 0) for width in widths] + [even] * len(arms)
-        *self._cuts, self._total = accumulate(widths)
-
-    def draw(self, uniform: Uniform, ts: int) -> int:
-        return bisect_right(self._cuts, uniform() * self._total)
-
-    def draw_many(self, generator: np.random.Generator, count: int, ts: int | list[int]) -> Ints:
-        points = generator.random(count) * self._total
-        if len(self._cuts) > _FEW_ARMS or count < 1000:
-            draws = np.searchsorted(self._cuts, points, "right")
-        else:
-            draws = (points >= np.array(self._cuts)[:, None]).sum(axis=0, dtype=np.uint8)
-        return np.asarray(draws, np.int64)
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {arm: place for place, arm in enumerate(self.arms)}
 
 
-class UcbMenu(Menu):
-    """Each draw moves the indices. It is 4 times the arm's place, plus 2 if that arm led, plus 1 for the holdout."""
+class Fallback(CandidateSet):
+    """The caller's own arm. No policy chose it, so it has no propensity."""
 
-    def __init__(
-        self,
-        campaign: str,
-        arms: tuple[str, ...],
-        eligible: tuple[str, ...] | None,
-        tally: Tally,
-        holdout: float,
-        spread: float,
-    ) -> None:
-        """`spread` is the share of decisions that the floor and the holdout split evenly."""
-        super().__init__(campaign, arms, eligible)
-        self._tally = tally
-        self._slots = tally.slots(arms)
-        self._holdout = holdout
-        self._spread = spread
-        even = spread / len(arms)
-        self.outcomes = list(product(arms, (even, 1 - even * (len(arms) - 1)), (False, True)))
+    is_fallback = True
 
-    def draw(self, uniform: Uniform, ts: int) -> int:
-        chance = uniform()
-        with self._tally.lock:
-            arm = leader = self._tally.leader(self._slots)
-            if chance < self._holdout:
-                arm = int(chance / self._holdout * len(self.arms))
-            elif chance < self._spread:
-                arm = int((chance - self._holdout) / (self._spread - self._holdout) * len(self.arms))
-            self._tally.add(self._slots.item(arm), ts)
-        return 4 * arm + 2 * (arm == leader) + (chance < self._holdout)
+    def __init__(self, campaign: str, arm: str, memory: Memory) -> None:
+        super().__init__(LocalCampaign(campaign, LocalUniform(), memory), (arm,), None)
+
+    def distribution(self, values: Values, bids: Bids | None) -> ArmDistribution:
+        return super().distribution(values, None)

@@ -1,17 +1,22 @@
 """Refuses, at the call, what the consumer would reject later."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from numbers import Real
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import get_args
 
 import numpy as np
 
 from armwise.arrays import Ints
 from armwise.errors import ArmwiseError
-from armwise.schema.events import now_ms
-from armwise.schema.limits import EARLIEST_TS, MAX_ID_LENGTH, MAX_NAME_LENGTH, MAX_SKEW_MS
+from armwise.policies.rules import LEAST_BID
+from armwise.schema.events import Retractable, Retraction, now_ms
+from armwise.schema.limits import EARLIEST_TS, MAX_ID_LENGTH, MAX_NAME_LENGTH, MAX_SKEW_MS, MAX_VALUE
 
 Time = int | float | datetime  # epoch milliseconds, or a datetime with a time zone
+Money = float | Decimal
+Bids = Mapping[str, float]  # once they are checked
 
 
 def checked_name(value: object, what: str, longest: int = MAX_NAME_LENGTH) -> str:
@@ -52,6 +57,45 @@ def checked_ids(values: object, count: int) -> list[str]:
     return ids
 
 
+def checked_count(count: object, what: str, most: int) -> int:
+    if not isinstance(count, int | Integral) or not 0 <= int(count) <= most:
+        raise ArmwiseError(f"{what} must be a whole number from 0 to {most:,}")
+    return int(count)
+
+
+def checked_order(order: object) -> str | None:
+    if isinstance(order, int | Integral) and not isinstance(order, bool) and int(order).bit_length() < MAX_ID_LENGTH:
+        return str(int(order))
+    return None if order is None else checked_name(order, "order", MAX_ID_LENGTH)
+
+
+def checked_retraction(campaign: object, id: object, of: Retractable, order: object) -> Retraction:
+    if not isinstance(of, str) or of not in get_args(Retractable):
+        raise ArmwiseError("of must be 'click', 'conversion' or 'impression'")
+    if order is not None and of != "conversion":
+        raise ArmwiseError(f"order names a conversion, so it does not go with of={of!r}")
+    return Retraction(checked_name(campaign, "campaign"), checked_id(id), of, None, checked_order(order))
+
+
+def checked_money(amount: object, what: str) -> float:
+    if isinstance(amount, bool) or not isinstance(amount, int | float | Decimal | Real):
+        raise ArmwiseError(f"{what} must be a number, not {type(amount).__name__}")
+    if (isinstance(amount, Decimal) and amount.is_nan()) or amount < 0 or not amount <= MAX_VALUE:
+        raise ArmwiseError(f"{what} must be a number from 0 to {MAX_VALUE:,}")
+    return float(amount)
+
+
+def checked_bids(bids: Mapping[str, Money]) -> Bids:
+    """With each bid a float of at least LEAST_BID."""
+    if type(bids) is not dict and not isinstance(bids, Mapping):
+        raise ArmwiseError(f"bids must be a dict of arms and what each pays, not {type(bids).__name__}")
+    amounts = bids.values()
+    # Most bids need no change, and this finds that out quickly. A NaN makes the sum a NaN.
+    if set(map(type, amounts)) == {float} and min(amounts) >= LEAST_BID and sum(amounts) <= MAX_VALUE:
+        return bids  # type: ignore[return-value]
+    return {arm: max(checked_money(bid, f"the bid for {arm!r:.100}"), LEAST_BID) for arm, bid in bids.items()}
+
+
 def checked_time(ts: object) -> int:
     """`ts` in whole epoch milliseconds, or the present if it is None."""
     now = now_ms()
@@ -74,10 +118,10 @@ def checked_time(ts: object) -> int:
     return int(millis)
 
 
-def checked_times(ts: Time | Sequence[Time] | Ints | None, count: int) -> int | list[int]:
-    """One time for all of `count` decisions, or one for each."""
+def checked_times(ts: Time | Sequence[Time] | Ints | None, count: int) -> list[int]:
+    """A time for each of `count` decisions, from one for all or one for each."""
     if isinstance(ts, str) or not isinstance(ts, Sequence | np.ndarray):
-        return checked_time(ts)
+        return [checked_time(ts)] * count
     times = ts.tolist() if isinstance(ts, np.ndarray) else list(ts)
     if not isinstance(times, list) or len(times) != count:
         raise ArmwiseError(f"ts must be one time, or {count:,} times, one for each decision")

@@ -1,125 +1,89 @@
-"""One campaign on one snapshot: which arms a set of eligible ones leaves, and with what probabilities."""
+"""One campaign on one model: which arms a set of eligible ones leaves."""
 
-from collections import deque
-from collections.abc import Set
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import compress
-from weakref import ref
 
-import numpy as np
+from msgspec import Raw
 
-from armwise.arrays import Floats
-from armwise.learning.beliefs import Beliefs
-from armwise.policies import uniform
-from armwise.policies.allocation import even_part, steered
-from armwise.policies.quadrature import Subsets, chance_of_best
-from armwise.sdk.candidates import FixedMenu, Menu, UcbMenu
+from armwise.errors import ArmwiseError
+from armwise.policies.policy import LocalPolicy
+from armwise.policies.registry import POLICIES
+from armwise.schema.events import ABSENT, encode
+from armwise.schema.limits import MAX_LINE_BYTES
+from armwise.schema.model import Model
+from armwise.sdk.candidates import CandidateSet, CountingCandidateSet, LocalCampaign
 from armwise.sdk.checks import checked_name
 from armwise.sdk.errors import NoLiveArm
-from armwise.sdk.tally import Tally
+from armwise.sdk.memory import Cache, Memory
+from armwise.storage.pending import Takedown
 
-KEPT_ARMS = 200_000  # summed over the eligible sets whose menus a client keeps; some 40 MB
-_MENU_COST = 10  # what a menu takes beside its arms, in arms
-
-
-class MenuBudget:
-    """Bounds the menus for eligible sets over all of a client's campaigns, by dropping the oldest."""
-
-    def __init__(self) -> None:
-        self._kept: deque[tuple[ref[Chooser], frozenset[str]]] = deque()
-        self._arms = 0
-
-    def spend(self, chooser: "Chooser", eligible: frozenset[str]) -> None:
-        self._kept.append((ref(chooser), eligible))
-        self._arms += len(eligible) + _MENU_COST
-        while self._arms > KEPT_ARMS:
-            try:
-                owner, oldest = self._kept.popleft()
-            except IndexError:  # another thread has taken the last
-                return
-            self._arms -= len(oldest) + _MENU_COST
-            if alive := owner():
-                alive.menus.pop(oldest, None)
+_LONGEST_ELIGIBLE = MAX_LINE_BYTES - 10_000  # leaves room for the longest id and names
+_MANY_ARMS = 100  # from here on, working out the probabilities is not left to a decision
 
 
 class Chooser:
-    """Safe across threads: two that miss the cache at once build equal menus."""
-
-    def __init__(self, name: str, beliefs: Beliefs, c: int, tally: Tally | None, budget: MenuBudget) -> None:
-        """Takes campaign `c` of `beliefs`, and keeps nothing of the others. Only UCB has a tally."""
-        evidence = beliefs.evidence
-        arms = slice(*evidence.bounds[c : c + 2].tolist())
-        live = evidence.live[arms].nonzero()[0] + arms.start
-        self.name = name
+    def __init__(self, name: str, model: Model, takedown: Takedown, previous: "Chooser | None", memory: Memory) -> None:
+        """Raises ValueError for a model that cannot be chosen from."""
+        self.model, self.takedown = model, takedown
         self.used = False
-        self.menus: dict[frozenset[str] | None, Menu] = {}
-        self.live = [evidence.arms[arm] for arm in live.tolist()]
-        self._settings = evidence.campaigns[c]
-        self._tally = tally
-        self._alpha, self._beta = beliefs.draw_alpha[live], beliefs.draw_beta[live]
-        self._untried = beliefs.untried_alpha.item(c), beliefs.untried_beta.item(c)
-        self._budget = budget
+        self.cached: Cache[frozenset[str] | None, CandidateSet] = Cache()
+        with memory.lock:
+            policy = _local_policy(model, previous)
+        self.campaign: LocalCampaign = LocalCampaign(
+            name, policy, memory, model.pin, model.min_share, model.holdout, tuple(model.features)
+        )
+        self._kind = CountingCandidateSet if policy.counts_choices else CandidateSet
+        self._stopped = model.stopped or takedown.stopped
+        listed = model.arms if model.pin is None or model.pin in model.arms else [*model.arms, model.pin]
+        self._live = tuple(arm for arm in listed if arm not in takedown.paused)
+        if len(self._live) >= _MANY_ARMS and not (self._stopped or policy.counts_choices):
+            self.candidates(None).distribution(self.campaign.values({}), None)
 
-    def menu(self, eligible: frozenset[str] | None) -> Menu:
-        """Build the menu and keep it in `menus`, or raise NoLiveArm."""
-        menu = self.menus[eligible] = self._build(eligible)
-        if eligible is not None:
-            self._budget.spend(self, eligible)
-        return menu
-
-    def _build(self, eligible: Set[str] | None) -> Menu:
-        settings = self._settings
-        places, unseen = (list(range(len(self.live))), []) if eligible is None else self._find(eligible)
-        arms = (*map(self.live.__getitem__, places), *unseen)
-        restricted = arms if unseen or len(places) < len(self.live) else None
-        holdout = settings.holdout
-        if settings.pin is not None and (eligible is None or settings.pin in eligible):
-            arms, holdout = (settings.pin,), 0.0
+    def candidates(self, eligible: frozenset[str] | None) -> CandidateSet:
+        """Work them out and keep them in `cached`, or raise NoLiveArm."""
+        name = self.campaign.name
+        if self._stopped:
+            raise NoLiveArm(f"campaign {name!r} is stopped; start it with `armwise campaign start`, or pass fallback=")
+        arms = self._live if eligible is None else self._live_among(eligible)
         if not arms:
             raise NoLiveArm(
-                f"campaign {self.name!r} has no {'' if eligible is None else 'eligible '}arm that is live; "
+                f"campaign {name!r} has no {'' if eligible is None else 'eligible '}arm that is live; "
                 "add or resume one with `armwise campaign`, or pass fallback="
             )
-        if self._tally is None:
-            chances = self._steered(self._chances(places, len(unseen))) if len(arms) > 1 else np.ones(1)
-            return FixedMenu(self.name, arms, restricted, chances, holdout)
-        spread = even_part(np.array([len(arms)]), np.array([settings.min_share]), np.array([holdout])).item()
-        return UcbMenu(self.name, arms, restricted, self._tally, holdout, spread)
+        restricted = None if arms == self._live else arms
+        candidates = self._kind(self.campaign, arms, restricted, logged(restricted))
+        return self.campaign.memory.cache(self.cached, eligible, candidates, len(eligible or ()))
 
-    def _find(self, eligible: Set[str]) -> tuple[list[int], list[str]]:
-        """The places of the eligible live arms, and the eligible arms that are new to a campaign that takes any."""
-        places = sorted(map(self._places.__getitem__, eligible & self._names))
-        if len(places) == len(eligible):
-            return places, []
-        others = sorted(checked_name(arm, "an eligible arm") for arm in eligible - self._names)
-        return places, list(compress(others, self._settings.live(others))) if not self._settings.arms else []
-
-    def _chances(self, places: list[int], unseen: int) -> Floats:
-        count = len(places) + unseen
-        if self._settings.policy == "uniform":
-            return uniform.even(np.array([count]))
-        if not unseen and count < len(self.live):
-            return self._subsets.chance_of_best(np.array(places))
-        alpha, beta = (
-            np.append(known[places], [untried] * unseen)
-            for known, untried in zip((self._alpha, self._beta), self._untried, strict=True)
-        )
-        return chance_of_best(alpha, beta, np.array([0, count]))
-
-    def _steered(self, chances: Floats) -> Floats:
-        min_share, holdout = self._settings.min_share, self._settings.holdout
-        if not min_share and not holdout:
-            return chances
-        return steered(chances, np.array([0, len(chances)]), np.array([min_share]), np.array([holdout]))
+    def _live_among(self, eligible: frozenset[str]) -> tuple[str, ...]:
+        """In the model's order. Where no arms are declared, untried ones follow in the order of their names."""
+        places = sorted(map(self._places.__getitem__, eligible & self._places.keys()))
+        listed = tuple(map(self._live.__getitem__, places))
+        if len(listed) == len(eligible):
+            return listed
+        others = {checked_name(arm, "an eligible arm") for arm in eligible.difference(listed)}
+        if self.model.declared:
+            return listed
+        return (*listed, *sorted(others.difference(self.model.paused, self.takedown.paused)))
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {arm: place for place, arm in enumerate(self.live)}
+        return {arm: place for place, arm in enumerate(self._live)}
 
-    @cached_property
-    def _names(self) -> frozenset[str]:
-        return frozenset(self.live)
 
-    @cached_property
-    def _subsets(self) -> Subsets:
-        return Subsets(self._alpha, self._beta)
+def logged(eligible: Sequence[str] | None) -> Raw:
+    """The eligible arms as an impression carries them."""
+    if eligible is None:
+        return ABSENT
+    if len(text := encode(eligible)) > _LONGEST_ELIGIBLE:
+        raise ArmwiseError(
+            f"the eligible arms take {len(text):,} bytes in each impression, and the limit is "
+            f"{_LONGEST_ELIGIBLE:,}; pass fewer, or shorten their names"
+        )
+    return Raw(text)
+
+
+def _local_policy(model: Model, previous: Chooser | None) -> LocalPolicy:
+    if model.policy not in POLICIES:
+        raise ValueError(f"this client does not know the policy {model.policy!r}")
+    continued = previous.campaign.policy if previous and previous.model.generation == model.generation else None
+    return POLICIES[model.policy].local(model, continued)

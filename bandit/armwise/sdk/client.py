@@ -1,39 +1,56 @@
-"""The SDK: chooses arms from a local snapshot, and logs impressions and clicks."""
+"""The SDK: chooses arms from a local copy of each campaign's model, and logs impressions and what follows them."""
 
 import atexit
 import os
 import time
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from random import Random
 from typing import Any, Self
 
 import numpy as np
+from msgspec.structs import replace
 
 from armwise.arrays import Ints
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.schema.events import Click, Impression, encode
-from armwise.sdk.candidates import Menu
+from armwise.policies.policy import Values
+from armwise.policies.rules import with_holdout
+from armwise.schema.events import Click, Conversion, Outcome, Refit, Retractable, encode
+from armwise.schema.limits import MAX_POSITION
+from armwise.sdk.batches import MAX_DECISIONS, decide_many
+from armwise.sdk.candidates import CandidateSet, Fallback
 from armwise.sdk.checks import (
+    Bids,
+    Money,
     Time,
+    checked_bids,
+    checked_count,
     checked_id,
     checked_ids,
     checked_list,
+    checked_money,
     checked_name,
+    checked_order,
+    checked_retraction,
     checked_set,
     checked_time,
     checked_times,
 )
-from armwise.sdk.decisions import MAX_DECISIONS, Decision, Decisions, impression_of
+from armwise.sdk.chooser import Chooser, logged
+from armwise.sdk.context import Context, Contexts, checked_context, checked_contexts
+from armwise.sdk.decisions import Decision, Decisions, bid_of, checked_decision, impression_lines, impression_of
 from armwise.sdk.errors import NoLiveArm, NoSnapshot
-from armwise.sdk.ids import BatchIds, fresh_ids
+from armwise.sdk.ids import fresh_ids, point_of
 from armwise.sdk.models import FIRST_WAIT, ModelCache
 from armwise.sdk.outbox import FLUSH_TIMEOUT, Outbox
 from armwise.sdk.sender import untimed
+from armwise.sdk.slates import fill_slate
 from armwise.storage.log import Log, Position
 from armwise.storage.store import Store
+
+_IDS_IN_STOCK = 1024
 
 
 class Client:
@@ -73,6 +90,8 @@ class Client:
         campaign: str,
         eligible: Iterable[str] | None = None,
         *,
+        context: Context | None = None,
+        bids: Mapping[str, Money] | None = None,
         fallback: str | None = None,
         id: str | None = None,
         ts: Time | None = None,
@@ -80,18 +99,31 @@ class Client:
     ) -> Decision:
         """Choose among the campaign's live arms, or those of them that are `eligible`, and log the impression.
 
-        With `log=False`, call `impression` if the ad is shown. Where there is no snapshot or no live eligible arm,
-        the answer is `fallback`; without one, NoSnapshot or NoLiveArm is raised.
+        `bids` says what one unit of the goal pays for each arm, and an arm without a bid is not eligible. With your own
+        `id`, a retry gets the same arm. With `log=False`, call `impression` if the ad is shown. Where there is no model
+        or no live eligible arm, the answer is `fallback`; without one, NoSnapshot or NoLiveArm is raised.
         """
-        menu = self._menu(campaign, eligible, fallback)
-        id = (next(self._ids, None) or self._restock_ids()) if id is None else checked_id(id)
+        offered = None if bids is None else checked_bids(bids)
+        candidates = self._candidates(campaign, eligible, offered, fallback)
+        local = candidates.campaign
+        if id is None:
+            id, point = next(self._ids, None) or self._restock_ids(), self._uniform()
+        else:
+            point = point_of(local.name, id := checked_id(id))
         ts = time.time_ns() // 1_000_000 if ts is None else checked_time(ts)
-        arm, propensity, holdout = menu.outcomes[menu.draw(self._uniform, ts)]
-        campaign = menu.campaign
+        values: Values = ()
+        declared = None
+        if context is not None or local.features:
+            given = {} if context is None else checked_context(context)
+            values, declared = local.values(given), local.declared(given)
+
+        arm, chance, held = candidates.draw(point, holdout := candidates.holdout, values, offered, ts)
+        chance = with_holdout(chance, candidates.even, holdout) if holdout else chance
+        propensity, bid = None if candidates.is_fallback else chance, bid_of(arm, offered) if offered else None
+        decision = Decision(local.name, id, arm, propensity, held, candidates.eligible, declared, bid)
         if log:
-            impression = Impression(campaign, id, arm, ts, propensity, holdout or None, menu.logged_eligible)
-            self._buffer.add(campaign, encode(impression))
-        return Decision(campaign, id, arm, propensity, holdout, menu.eligible)
+            self._buffer.add(local.name, encode(impression_of(decision, ts, candidates.logged_eligible)))
+        return decision
 
     def choose_many(
         self,
@@ -99,37 +131,111 @@ class Client:
         count: int,
         eligible: Iterable[str] | None = None,
         *,
+        context: Contexts | None = None,
+        bids: Mapping[str, Money] | None = None,
         fallback: str | None = None,
         ids: Iterable[str] | None = None,
         ts: Time | Sequence[Time] | Ints | None = None,
         log: bool = True,
     ) -> Decisions:
-        """Make `count` decisions, as that many calls of `choose` would. `ts` is one time, or one for each."""
-        if not isinstance(count, int | Integral) or not 0 <= count <= MAX_DECISIONS:
-            raise ArmwiseError(f"count must be a whole number from 0 to {MAX_DECISIONS:,}")
-        menu = self._menu(campaign, eligible, fallback)
-        chosen_ids = BatchIds(count) if ids is None else checked_ids(ids, count)
-        times = checked_times(ts, count)
-        draws = menu.draw_many(self._generator, count, times)
-        decisions = Decisions(menu, draws, chosen_ids)
+        """Make `count` decisions, as that many calls of `choose` would.
+
+        `ts`, and each feature of `context`, is one value for all of them or a list with one for each.
+        """
+        count = checked_count(count, "count", MAX_DECISIONS)
+        offered = None if bids is None else checked_bids(bids)
+        candidates = self._candidates(campaign, eligible, offered, fallback)
+        campaign = candidates.campaign.name
+        if ids is None:
+            ids, points = fresh_ids(count), self._generator.random(count)
+        else:
+            ids = checked_ids(ids, count)
+            points = np.array([point_of(campaign, id) for id in ids])
+        times, contexts = checked_times(ts, count), checked_contexts({} if context is None else context, count)
+        columns = decide_many(candidates, ids, points, contexts, offered, times)
         if log:
-            decisions._log(self._buffer, times)
-        return decisions
+            for lines in impression_lines(candidates, columns, times):
+                self._buffer.add_many(campaign, lines)
+        return Decisions(candidates, columns)
+
+    def rank(
+        self,
+        campaign: str,
+        count: int,
+        eligible: Iterable[str] | None = None,
+        *,
+        context: Context | None = None,
+        bids: Mapping[str, Money] | None = None,
+        fallback: str | None = None,
+        ids: Iterable[str] | None = None,
+        ts: Time | None = None,
+        log: bool = True,
+    ) -> list[Decision]:
+        """Fill `count` slots with distinct arms, best slot first, and log an impression for each.
+
+        The slate is shorter where there are fewer candidates. A fallback fills only the first slot.
+        """
+        count = checked_count(count, "count", MAX_POSITION)
+        offered = None if bids is None else checked_bids(bids)
+        candidates = self._candidates(campaign, eligible, offered, fallback)
+        campaign, ts = candidates.campaign.name, checked_time(ts)
+        if ids is None:
+            draws = [(next(self._ids, None) or self._restock_ids(), self._uniform()) for _ in range(count)]
+        else:
+            draws = [(id, point_of(campaign, id)) for id in checked_ids(ids, count)]
+        slate = fill_slate(candidates, draws, {} if context is None else checked_context(context), offered, ts)
+        if log and slate:
+            lines = [encode(impression_of(decision, ts, candidates.logged_eligible)) for decision in slate]
+            self._buffer.add(campaign, b"\n".join(lines), len(lines))
+        return slate
 
     def impression(self, decision: Decision, *, ts: Time | None = None) -> None:
         """Log that the ad of a decision made with `log=False` was shown."""
-        impression = impression_of(decision, checked_time(ts))
-        self._buffer.add(impression.campaign, encode(impression))
+        decision, ts = checked_decision(decision), checked_time(ts)
+        if context := decision.context:
+            declared = {name: context[name] for name in self.features(decision.campaign) if name in context}
+            decision = replace(decision, context=declared or None)
+        self._buffer.add(decision.campaign, encode(impression_of(decision, ts, logged(decision.eligible))))
 
     def click(self, campaign: str, id: str, *, ts: Time | None = None) -> None:
         """Log a click on the impression with this id. Pass the click's own time when reporting it after the fact."""
+        self._log_outcome(Click(checked_name(campaign, "campaign"), checked_id(id)), ts)
+
+    def convert(
+        self,
+        campaign: str,
+        id: str,
+        *,
+        value: Money | None = None,
+        order: str | int | None = None,
+        ts: Time | None = None,
+    ) -> None:
+        """Log a conversion of the impression with this id. It can have one for each `order`, and without that, one."""
+        worth = None if value is None else checked_money(value, "value")
+        conversion = Conversion(checked_name(campaign, "campaign"), checked_id(id), None, checked_order(order), worth)
+        self._log_outcome(conversion, ts)
+
+    def retract(
+        self, campaign: str, id: str, *, of: Retractable, order: str | int | None = None, ts: Time | None = None
+    ) -> None:
+        """Take back the impression's click, its conversion with this `order`, or the impression with all of those."""
+        self._log_outcome(checked_retraction(campaign, id, of, order), ts)
+
+    def request_refit(self, campaign: str) -> None:
+        """Have the consumer publish the campaign's model as soon as it has counted what this client has logged."""
         campaign = checked_name(campaign, "campaign")
-        line = encode(Click(campaign, checked_id(id), None if ts is None else checked_time(ts)))
-        self._buffer.add(campaign, untimed(line) if ts is None else line)
+        self._buffer.add(campaign, encode(Refit(campaign)))
         self._buffer.hurry(campaign)
 
+    def features(self, campaign: str) -> tuple[str, ...]:
+        """The features that the campaign declares, and so may be logged. An unknown campaign has none."""
+        try:
+            return self._chooser(campaign).campaign.features or ()
+        except NoSnapshot:
+            return ()
+
     def load(self, campaigns: Iterable[str] | None = None) -> list[str]:
-        """Read these campaigns, or all in use, from Redis now. Returns those that it does not have."""
+        """Read these campaigns, or all in use, from Redis now. Returns those that do not exist."""
         if campaigns is None:
             return self._models.load(None)
         return self._models.load([checked_name(name, "campaign") for name in checked_list(campaigns, "campaigns")])
@@ -180,37 +286,51 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _menu(self, campaign: str, eligible: Iterable[str] | None, fallback: str | None) -> Menu:
+    def _chooser(self, campaign: str) -> Chooser:
+        chooser = self._choosers.get(campaign) if isinstance(campaign, str) else None
+        chooser = chooser or self._models.chooser(checked_name(campaign, "campaign"))
+        chooser.used = True
+        return chooser
+
+    def _candidates(
+        self, campaign: str, eligible: Iterable[str] | None, bids: Bids | None, fallback: str | None
+    ) -> CandidateSet:
         if fallback is not None:  # checked every time, so that a bad one does not first show in an outage
             fallback = checked_name(fallback, "fallback")
-        key = None if eligible is None else checked_set(eligible)
+        arms = None if eligible is None else checked_set(eligible)
+        if bids is not None:
+            arms = frozenset(bids) if arms is None else arms.intersection(bids)
         try:
-            chooser = self._choosers.get(campaign) if isinstance(campaign, str) else None
-            chooser = chooser or self._models.chooser(checked_name(campaign, "campaign"))
-            chooser.used = True
-            return chooser.menus.get(key) or chooser.menu(key)
+            chooser = self._chooser(campaign)
+            return chooser.cached.get(arms) or chooser.candidates(arms)
         except (NoSnapshot, NoLiveArm):
             if fallback is None:
                 raise
-            return Menu(checked_name(campaign, "campaign"), (fallback,))
+            return Fallback(checked_name(campaign, "campaign"), fallback, self._models.memory)
+
+    def _log_outcome(self, outcome: Outcome, ts: Time | None) -> None:
+        outcome.ts = None if ts is None else checked_time(ts)
+        line = encode(outcome)
+        self._buffer.add(outcome.campaign, untimed(line) if ts is None else line)
+        self._buffer.hurry(outcome.campaign)
 
     def _restock_ids(self) -> str:
-        first, *rest = fresh_ids()
+        first, *rest = fresh_ids(_IDS_IN_STOCK)
         self._ids = iter(rest)
         return first
 
     def _start(self, seed: int | None, parent: ModelCache | None) -> None:
         """Make all that two processes must not share."""
-        self._ids = iter(fresh_ids())
+        self._ids = iter(fresh_ids(_IDS_IN_STOCK))
         self._generator = np.random.default_rng(seed)
         self._uniform = Random(self._generator.bytes(32)).random
         self._log = self._given_log or _kafka(self._settings)
         self._store = self._given_store or _redis(self._settings)
-        self._models = snapshots = ModelCache(self._store, self._background, parent)
-        self._choosers = snapshots.choosers
-        self._outbox = Outbox(self._log, lambda: snapshots.homes, self._buffer_bytes, self._background)
+        self._models = models = ModelCache(self._store, self._background, parent)
+        self._choosers = models.choosers
+        self._outbox = Outbox(self._log, lambda: models.homes, self._buffer_bytes, self._background)
         self._buffer = self._outbox.buffer
-        weakref.finalize(self, _wind_down, snapshots, self._outbox).atexit = False
+        weakref.finalize(self, _wind_down, models, self._outbox).atexit = False
 
     def _forked(self) -> None:
         self._inherited += self._outbox, self._models  # collecting them could close the parent's connections
@@ -229,9 +349,9 @@ def _redis(settings: Settings) -> Store:
     return RedisStore(settings)
 
 
-def _wind_down(snapshots: ModelCache, outbox: Outbox) -> None:
+def _wind_down(models: ModelCache, outbox: Outbox) -> None:
     """End the threads of a client that was let go unclosed. This runs in the garbage collector, so it takes no lock."""
-    snapshots.stopped = True
+    models.stopped = True
     outbox.wind_down()
 
 

@@ -12,7 +12,7 @@ class UnknownCampaign(NoSnapshot):
 
 
 class NoLiveArm(ArmwiseError):
-    """Every eligible arm is paused or undeclared."""
+    """The campaign is stopped, or every eligible arm is paused, undeclared or without a bid."""
 
 
 class Closed(ArmwiseError):

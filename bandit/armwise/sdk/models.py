@@ -1,4 +1,4 @@
-"""Keeps a `Chooser` for each campaign in use, and replaces it when Redis has something newer.
+"""Keeps a `Chooser` for each campaign in use, and replaces it when Redis has a newer model.
 
 Whatever goes wrong with Redis, the last one stays in use.
 """
@@ -6,41 +6,26 @@ Whatever goes wrong with Redis, the last one stays in use.
 import logging
 import threading
 import time
-from collections import defaultdict
+from collections.abc import Iterable
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
-from functools import cache
+from functools import partial
 
 from armwise.errors import ArmwiseError, Unavailable
-from armwise.learning.beliefs import Beliefs, learn
-from armwise.schema.limits import MAX_ARMS
-from armwise.sdk.chooser import Chooser, MenuBudget
+from armwise.schema.model import Model, read_model
+from armwise.sdk.chooser import Chooser
 from armwise.sdk.errors import Closed, NoSnapshot, UnknownCampaign
-from armwise.sdk.tally import Tally
-from armwise.storage.layout import Summary
+from armwise.sdk.memory import Memory
+from armwise.sdk.updates import PartitionUpdates, Update
 from armwise.storage.log import home_of
+from armwise.storage.pending import Takedown, takedown
 from armwise.storage.store import Store
-from armwise.storage.view import View
 
-FIRST_WAIT = 1.0  # seconds that a campaign's first use waits for its snapshot
+FIRST_WAIT = 1.0  # seconds that a campaign's first use waits for its model
 MAX_CAMPAIGNS = 50_000  # past these two, the least recently used are forgotten
 MAX_UNKNOWN = 2_000
 _INTERVAL = 0.5  # seconds between looks for changes
-_IDLE = 60.0  # a campaign unused for this long takes new counts only this often; new settings it takes at once
-_PER_LOOK = 500  # campaigns that take new counts at each look
-_MANY_ARMS = 100  # from here on, working out the probabilities is not left to a decision
 
 _logger = logging.getLogger("armwise")
-
-
-@dataclass(slots=True)
-class _Known:
-    chooser: Chooser
-    summary: Summary
-    tally: Tally | None
-    revised_at: int  # its partition's log time when these settings were first read
-    loaded_at: float
-    used_at: float
 
 
 class ModelCache:
@@ -50,14 +35,15 @@ class ModelCache:
         """After a fork, the `parent`'s campaigns are read again at their first use, and serve if that fails."""
         self.choosers: dict[str, Chooser] = {}  # those that need no wait; whoever uses one sets its `used`
         self.homes: int | None = parent.homes if parent else None
+        self.memory: Memory = parent.memory if parent else Memory()
+        self.memory.lock = threading.Lock()
         self.stopped = False
-        self._store, self._view, self._background = store, View(store), background
-        self._known: dict[str, _Known] = parent._known if parent else {}
-        for known in self._known.values():
-            if known.tally is not None:
-                known.tally.lock = threading.Lock()
+        self._store, self._background = store, background
+        self._known: dict[str, Chooser] = parent._known if parent else {}  # by last use
         self._unknown: dict[str, bool] = {}  # by last use; True where Redis has said that there is no such campaign
-        self._budget = MenuBudget()
+        self._ahead: set[str] = set()  # those whose model in Redis is older than ours, damaged or missing
+        self._missing: set[str] = set()  # those that Redis lacks, where it cannot yet say whether they were deleted
+        self._partitions: dict[int, PartitionUpdates] = {}
         self._asked: dict[str, Future[None]] = {}
         self._lock = threading.Lock()  # for the dicts; never held during I/O
         self._reading = threading.Lock()
@@ -77,7 +63,7 @@ class ModelCache:
             raise Closed
         with self._lock:
             if known := self._known.get(name):
-                return self.choosers.setdefault(name, known.chooser)
+                return self.choosers.setdefault(name, known)
             if self._unknown.get(name):
                 raise UnknownCampaign(
                     f"there is no campaign {name!r}; create it with `armwise campaign create` while "
@@ -102,23 +88,25 @@ class ModelCache:
         self._stalled = True
 
     def load(self, names: list[str] | None) -> list[str]:
-        """Read these campaigns, or all in use, now. Returns those that Redis does not have."""
+        """Bring these campaigns, or all in use, up to date now. Returns those that the client does not have."""
         if self.stopped:
             raise Closed
-        names = self._in_use() if names is None else names
-        parts = (names[start : start + _PER_LOOK] for start in range(0, len(names), _PER_LOOK))
-        return [name for part in parts for name in self._refresh(self._noted(part), thorough=True)]
+        if names is None:
+            self._refresh(None)
+            with self._lock:
+                return list(self._unknown)
+        for start in range(0, len(names), MAX_UNKNOWN):
+            self._refresh(self._noted(names[start : start + MAX_UNKNOWN]))
+        return [name for name in names if name not in self._known]
 
     def close(self) -> None:
         self.stopped = True
         self._wake.set()
         if self._thread:
             self._thread.join(1)  # it may be in a call to a Redis that does not answer
-        self.choosers.clear()
-
-    def _in_use(self) -> list[str]:
         with self._lock:
-            return [*self._known, *self._unknown]
+            self.choosers.clear()
+            self._known.clear()
 
     def _noted(self, names: list[str]) -> list[str]:
         with self._lock:
@@ -129,7 +117,7 @@ class ModelCache:
     def _note(self, name: str) -> None:
         """Watch for the campaign from now on."""
         if self._background and self._thread is None:
-            self._thread = threading.Thread(target=self._run, name="armwise-snapshots", daemon=True)
+            self._thread = threading.Thread(target=self._run, name="armwise-models", daemon=True)
             self._thread.start()
         if name not in self._known:
             self._unknown[name] = self._unknown.pop(name, False)
@@ -149,12 +137,12 @@ class ModelCache:
                 for future in asked.values():
                     future.set_result(None)
             if time.monotonic() >= next_look and not self.stopped:
-                self._attempt(self._in_use(), thorough=False)
+                self._attempt(None)
                 next_look = time.monotonic() + _INTERVAL
 
-    def _attempt(self, names: list[str], thorough: bool = True) -> None:
+    def _attempt(self, names: list[str] | None) -> None:
         try:
-            self._refresh(names, thorough)
+            self._refresh(names)
         except Exception as error:  # decisions go on from what they have, whatever went wrong
             if str(error) != self._problem and not self.stopped:
                 unexpected = not isinstance(error, ArmwiseError)
@@ -163,117 +151,111 @@ class ModelCache:
         else:
             self._problem = None
 
-    def _refresh(self, names: list[str], thorough: bool) -> list[str]:
-        with self._reading:
-            names, summaries, failure = self._summaries(names)
-            missing = [name for name in names if name not in summaries]
-            if any(name in self._known for name in missing):
-                self._view = View(self._store)  # Redis was emptied, and may be refilled over other partitions
-            self._take(self._due(summaries, thorough))
-            with self._lock:
-                self._unknown |= {name: True for name in missing if name in self._unknown}
-                self.choosers |= {name: known.chooser for name in names if (known := self._known.get(name))}
-                if (excess := len(self._known) - MAX_CAMPAIGNS) > 0:
-                    for name in sorted(self._known, key=lambda name: self._known[name].used_at)[:excess]:
-                        del self._known[name]
-                        self.choosers.pop(name, None)
-            self._stalled = isinstance(failure, Unavailable) and not names
-        if failure:
-            raise failure
-        return missing
-
-    def _summaries(self, names: list[str]) -> tuple[list[str], dict[str, Summary], ArmwiseError | None]:
-        """The names that Redis answered for, what it has of them, and why it did not answer for the rest.
+    def _refresh(self, names: list[str] | None) -> None:
+        """Look at the partitions of these campaigns, or at all that are in use.
 
         A failure can take seconds, so the first one ends the reading. Its partition goes last next time, and so a
         Cluster's dead shard holds up none of the others.
         """
-        answered: list[str] = []
-        summaries: dict[str, Summary] = {}
-        try:
-            self.homes = self._view.homes or self.homes
-            by_home = defaultdict(list)
-            for name in names:
-                by_home[self._home(name)].append(name)
-            for home in sorted(by_home, key=lambda home: self._failed_at.get(home, 0)):
-                self._failed_at[home] = time.monotonic()
-                summaries |= self._view.summaries(by_home[home])
-                del self._failed_at[home]
-                answered += by_home[home]
-        except ArmwiseError as failure:
-            return answered, summaries, failure
-        return answered, summaries, None
+        with self._reading:
+            damage, answered = [], False
+            try:
+                wanted = self._wanted(names)
+                for home in sorted(wanted, key=lambda home: self._failed_at.get(home, 0)):
+                    self._failed_at[home] = time.monotonic()
+                    updates = self._partitions.setdefault(home, PartitionUpdates(self._store, home))
+                    damage += self._apply(updates.read(wanted[home], partial(self._in_use, home)))
+                    del self._failed_at[home]
+                    answered = True
+            except Unavailable:
+                self._stalled = not answered
+                raise
+            self._stalled = False
+            if names is None or len(self._known) > MAX_CAMPAIGNS:
+                self._forget_unused()
+        if damage:
+            raise ArmwiseError(damage[0])
 
-    def _due(self, summaries: dict[str, Summary], thorough: bool) -> list[str]:
-        """The campaigns to take a snapshot of: all with new settings, and the stalest of those with new counts."""
-        now = time.monotonic()
-        urgent, stale = [], []
-        for name, summary in summaries.items():
-            known = self._known.get(name)
-            if known and known.chooser.used:
-                known.chooser.used, known.used_at = False, now
-            if known is None:
-                urgent.append(name)
-            elif summary == known.summary or self._rewound(name, summary, known):
-                continue
-            elif thorough or summary.revision != known.summary.revision:
-                urgent.append(name)
-            elif now - known.used_at < _IDLE or now - known.loaded_at > _IDLE:
-                stale.append((known.loaded_at, name))
-        return urgent + [name for _, name in sorted(stale)[:_PER_LOOK]]
+    def _wanted(self, names: list[str] | None) -> dict[int, list[str]]:
+        """The partitions to look at, each with the campaigns to read whether or not they have changed."""
+        homes = self._store.homes() or self.homes
+        with self._lock:
+            if homes != self.homes:  # Redis is new, or was emptied and has been refilled over other partitions
+                self.homes = homes
+                in_use = set(map(self._home, [*self._known, *self._unknown]))
+                self._partitions = {home: PartitionUpdates(self._store, home) for home in in_use}
+            wanted: dict[int, list[str]] = {home: [] for home in self._partitions if names is None}
+            if names is None:
+                names = [name for name, answered in self._unknown.items() if not answered] + [*self._missing]
+        for name in names:
+            needed = wanted.setdefault(self._home(name), [])
+            if name not in self.choosers or name in self._missing:
+                needed.append(name)
+        return wanted
 
-    def _rewound(self, name: str, summary: Summary, known: _Known) -> bool:
-        """Whether Redis has lost settings, such as a pause, that a consumer has yet to apply again."""
-        return summary.revision < known.summary.revision and self._log_time(self._home(name)) <= known.revised_at
+    def _in_use(self, home: int, names: Iterable[str] | None) -> list[str]:
+        with self._lock:
+            if names is None:
+                return [name for name in [*self._known, *self._unknown] if self._home(name) == home]
+            return [name for name in names if name in self._known or name in self._unknown]
 
     def _home(self, name: str) -> int:
         return home_of(name, self.homes or 1)
 
-    def _log_time(self, partition: int) -> int:
-        head = self._view.head(partition)
-        return head.log_time if head else 0
-
-    def _take(self, names: list[str]) -> None:
-        if not names:
-            return
-        try:
-            snapshot = self._view.snapshot(names)
-        except Unavailable:
-            raise
-        except ArmwiseError:  # one damaged campaign must not keep the others from being refreshed
-            if len(names) == 1:
-                raise
+    def _apply(self, update: Update) -> list[str]:
+        """Returns what is wrong with any damaged models, which hold up none of the others."""
+        damage, kept = [], set()
+        for name, stored in update.models.items():
+            self._missing.discard(name)
             try:
-                self._take(names[::2])
-            finally:
-                self._take(names[1::2])
-            return
-        beliefs, log_time = learn(snapshot.evidence), cache(self._log_time)
-        for c, (name, summary) in enumerate(zip(snapshot.names, snapshot.summaries, strict=True)):
-            old = self._known.get(name)
-            tally = _tally(beliefs, c, summary, old) if summary.policy == "ucb" else None
-            chooser = Chooser(name, beliefs, c, tally, self._budget)
-            if len(chooser.live) >= _MANY_ARMS:
-                chooser.menu(None)
-            same_settings = old and old.summary.revision == summary.revision
-            revised_at = old.revised_at if old and same_settings else log_time(self._home(name))
-            now = time.monotonic()
+                if not self._take(name, read_model(stored) if stored else None, update):
+                    kept.add(name)
+            except (ValueError, RecursionError) as error:
+                kept.add(name)
+                damage.append(f"the model of campaign {name!r} in Redis is damaged, or needs a newer client ({error})")
+        self._ahead = self._ahead.difference(update.models) | (kept & self._known.keys())
+        for name in update.noted | kept:
+            if known := self._known.get(name):
+                self._serve(name, known.model, update, keep_takedown=name in self._ahead)
+        return damage
+
+    def _take(self, name: str, model: Model | None, update: Update) -> bool:
+        """Whether Redis is believed. During a rebuild its models are older or missing, and may lack a pause."""
+        known = self._known.get(name)
+        if model:
+            if known and (model.log_time, model.offset) < (known.model.log_time, known.model.offset):
+                return False
+            self._serve(name, model, update, keep_takedown=False)
+        elif known and known.model.log_time > update.complete_until:
+            self._missing.add(name)
+            return False
+        else:
             with self._lock:
-                self._known[name] = _Known(chooser, summary, tally, revised_at, now, old.used_at if old else now)
-                self.choosers[name] = chooser
+                self.choosers.pop(name, None)
+                if self._known.pop(name, None) or name in self._unknown:
+                    self._unknown[name] = True
+        return True
+
+    def _serve(self, name: str, model: Model, update: Update, keep_takedown: bool) -> None:
+        """Choose from this model from now on, less what an operator has taken down since it was made."""
+        known, down = self._known.get(name), takedown(update.notes.get(name, ()), model.offset)
+        if known and keep_takedown:  # Redis may have lost its notes too
+            down = Takedown(down.paused | known.takedown.paused, down.stopped or known.takedown.stopped)
+        chooser = known
+        if chooser is None or chooser.model is not model or chooser.takedown != down:
+            chooser = Chooser(name, model, down, known, self.memory)
+            chooser.used = known is None or known.used
+        with self._lock:
+            if not self.stopped:
+                self._known[name] = self.choosers[name] = chooser
                 self._unknown.pop(name, None)
 
-
-def _tally(beliefs: Beliefs, c: int, summary: Summary, old: _Known | None) -> Tally:
-    """The campaign's tally, brought up to date. A reset starts a new one."""
-    tally = Tally()
-    if old and old.tally is not None and len(old.tally) <= MAX_ARMS and not _was_reset(old.summary, summary):
-        tally = old.tally
-    arms = slice(*beliefs.evidence.bounds[c : c + 2].tolist())
-    counts = beliefs.impressions[arms], beliefs.exposure[arms], beliefs.weighed_clicks[arms]
-    tally.update(beliefs.evidence.arms[arms], *counts, summary.impression_clock)
-    return tally
-
-
-def _was_reset(old: Summary, new: Summary) -> bool:
-    return new.impressions < old.impressions or 0 < old.first < new.first
+    def _forget_unused(self) -> None:
+        """Put the campaigns that have been used since the last look at the end, and drop any excess from the start."""
+        with self._lock:
+            for name in [name for name, chooser in self._known.items() if chooser.used]:
+                self._known[name] = chooser = self._known.pop(name)
+                chooser.used = False
+            while len(self._known) > MAX_CAMPAIGNS:
+                del self._known[name := next(iter(self._known))]
+                self.choosers.pop(name, None)

@@ -147,6 +147,7 @@ def _is_due(queue: Queue) -> bool:
     return record.hurried or bool(record.waiters) or len(queue) > 1 or time.monotonic() - record.since > _LINGER
 
 
-def _value(record: Record) -> bytes:
+def _value(record: Record) -> bytearray:
     held = time.monotonic() - record.since > _HELD
-    return record.joined().replace(_LOGGED, b',"ts":') if held else record.joined()
+    value = record.lines[:-1]
+    return value.replace(_LOGGED, b',"ts":') if held else value

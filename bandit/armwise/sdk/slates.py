@@ -1,0 +1,42 @@
+"""Fills a slate from the top. Each slot is a fresh choice among the arms that the slots above have left."""
+
+from collections.abc import Iterable
+
+from armwise.policies.rules import with_holdout
+from armwise.sdk.candidates import CandidateSet
+from armwise.sdk.checks import Bids
+from armwise.sdk.decisions import Decision, bid_of
+
+
+def fill_slate(
+    first: CandidateSet, slots: Iterable[tuple[str, float]], context: dict[str, str], bids: Bids | None, ts: int
+) -> list[Decision]:
+    """Each slot has an id and a point. The slate ends early where the candidates run out.
+
+    A slate is holdout traffic as a whole, or its lower slots would lack the best arms and flatter the lift. The first
+    slot that is not pinned settles that. For a propensity given the slots above, what counts is how likely those slots
+    make it that the slate is in the holdout.
+    """
+    campaign = first.campaign
+    values, declared = campaign.values(context), campaign.declared(context)
+    slate: list[Decision] = []
+    above: tuple[str, ...] = ()
+    candidates: CandidateSet | None = first
+    settled, holdout, likely_holdout = False, 0.0, 0.0
+    for id, point in slots:
+        if above:
+            candidates = candidates and candidates.without(above[-1])
+        if candidates is None:
+            break
+        if not settled:
+            holdout = likely_holdout = candidates.holdout
+        arm, chance, held = candidates.draw(point, holdout, values, bids, ts)
+        propensity = min(with_holdout(chance, candidates.even, likely_holdout), 1.0)
+        if likely_holdout:
+            settled, holdout = True, float(held)
+            likely_holdout *= candidates.even / propensity
+        logged = None if candidates.is_fallback else propensity
+        slot = bid_of(arm, bids), len(above) + 1, above or None
+        slate.append(Decision(campaign.name, id, arm, logged, held, first.eligible, declared, *slot))
+        above += (arm,)
+    return slate
