@@ -273,6 +273,7 @@ class Client:
     def close(self, timeout: float = FLUSH_TIMEOUT) -> None:
         """Flush and disconnect. What Kafka has not taken after `timeout` seconds is dropped and reported."""
         _open_clients.discard(self)
+        self._finalizer.detach()  # it would keep the log alive, and anything that the log refers to
         self._outbox.close(timeout)
         self._models.close()
         if self._given_log is None:
@@ -330,7 +331,8 @@ class Client:
         self._choosers = models.choosers
         self._outbox = Outbox(self._log, lambda: models.homes, self._buffer_bytes, self._background)
         self._buffer = self._outbox.buffer
-        weakref.finalize(self, _wind_down, models, self._outbox).atexit = False
+        self._finalizer = weakref.finalize(self, _wind_down, models, self._outbox)
+        self._finalizer.atexit = False
 
     def _forked(self) -> None:
         self._inherited += self._outbox, self._models  # collecting them could close the parent's connections

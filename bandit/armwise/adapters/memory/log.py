@@ -29,6 +29,7 @@ class _Partition:
     start: int = 0
     values: list[bytes] = field(default_factory=list)
     stamps: list[int] = field(default_factory=list)
+    size: int = 0  # of the values
 
     @property
     def end(self) -> int:
@@ -120,8 +121,19 @@ class MemoryLog:
         """Drop the records before `start`, as retention does."""
         with self._changed:
             trimmed = self._topic(topic).partitions[partition]
+            trimmed.size -= sum(map(len, trimmed.values[: start - trimmed.start]))
             del trimmed.values[: start - trimmed.start], trimmed.stamps[: start - trimmed.start]
             trimmed.start = start
+
+    def trim_to_size(self, topic: str, partition: int, most_bytes: int, before: int) -> None:
+        """Drop the oldest records, but none from offset `before` on, until the rest take `most_bytes` at most."""
+        with self._changed:
+            trimmed = self._topic(topic).partitions[partition]
+            start, size = trimmed.start, trimmed.size
+            while size > most_bytes and start < before:
+                size -= len(trimmed.values[start - trimmed.start])
+                start += 1
+            self.trim(topic, partition, start)
 
     def delete(self, topic: str) -> None:
         """Delete a topic, as Kafka's administrator can."""
@@ -147,6 +159,7 @@ class MemoryLog:
                 raise missing_partition(topic, partition)
             target = partitions[partition]
             target.values.append(value)
+            target.size += len(value)
             target.stamps.append(self._clock())
             self._changed.notify_all()
             return Position(partition, target.end - 1)
