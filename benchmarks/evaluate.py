@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,7 @@ import numpy as np
 from armwise.policies.beta import chance_of_best
 from armwise.policies.rules import with_holdout
 from armwise_producer.evaluation.report import evaluate
+from armwise_producer.evaluation.rewards import Reward
 from armwise_producer.logs.decisions import Decisions
 from armwise_producer.logs.names import Menus
 
@@ -95,6 +97,19 @@ def coverage(case: Case, runs: int, seed: int = 0) -> dict[str, Coverage]:
     return {name: _scored(intervals[name], target @ rates, np.mean(normal[name])) for name, target in targets.items()}
 
 
+def revenue_coverage(case: Case, runs: int, seed: int = 0) -> Coverage:
+    """For `uniform`, where a quarter of the clicks buy, and orders are lognormal with a mean of 50 and a sigma of 1."""
+    rng, intervals, normal = np.random.default_rng([seed, 1]), [], []
+    truth = case.rates_at(0.5).mean() * 50 / 4
+    for log in simulate(case, runs, seed):
+        revenue = (log.click & (rng.random(len(log)) < 1 / 4)) * rng.lognormal(np.log(50) - 0.5, 1, len(log))
+        found = evaluate(replace(log, revenue=revenue), ["uniform"], reward=Reward("revenue"))
+        intervals.append(found.policies["uniform"].interval())
+        terms = revenue / len(case.rates) / log.propensity
+        normal.append(abs(terms.mean() - truth) <= 1.96 * terms.std() / len(log) ** 0.5)
+    return _scored(intervals, truth, np.mean(normal))
+
+
 def replay_coverage(case: Case, runs: int, seed: int = 0) -> Coverage:
     """For `thompson`, against its mean rate in live runs as long as the replay, by drawing from the posteriors."""
     intervals = [evaluate(log, ["thompson"]).policies["thompson"].interval() for log in simulate(case, runs, seed)]
@@ -128,6 +143,8 @@ def study(runs: int) -> None:
         show(name, "uniform", found.pop("uniform"))
         show("", "best arm", found[f"arm:{case.rates_at(0.5).argmax()}"])
         show("", "least covered arm", min(found.values(), key=lambda arm: arm.covered))
+    for name in ("uniform, 5 arms near 2%", "Thompson, 10% holdout"):
+        show(name, "uniform, revenue", revenue_coverage(CASES[name], runs))
     show("uniform, 10 arms up to 27%", "thompson", replay_coverage(Case(ADS, 10_000, 1, 10_000), runs // 4))
     show("Thompson, 30% holdout", "thompson", replay_coverage(Case((0.1, 0.15, 0.3), 10_000, 0.3, 100), runs // 4))
 

@@ -1,9 +1,10 @@
-"""Whether the demo's Thompson sampling is the textbook's, and how fast `armwise demo` and `armwise replay` run.
+"""Whether UCB and Thompson sampling are the textbook's, and how fast `armwise demo` and `armwise replay` run.
 
+python -m benchmarks.replay ucb ADS_CSV
 python -m benchmarks.replay seeds ADS_CSV [--seeds 400]
 python -m benchmarks.replay rates [--rows 1000000] [--repeats 3]
 
-`seeds` takes Ads_CTR_Optimisation.csv. `rates` starts servers as the tests do, and times whole processes.
+ADS_CSV is Ads_CTR_Optimisation.csv. `ucb` and `rates` start servers as the tests do, and `rates` times whole processes.
 """
 
 import argparse
@@ -14,6 +15,8 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +34,23 @@ from tests.servers.common import common_servers, namespaces
 # mean and standard deviation of the clicks, and the share of runs that show Ad 5 most.
 KNOWN = {500: (89.7, 10.0, 0.79), 1000: (206.4, 17.4, 0.92), 10_000: (2595.9, 19.0, 1.0)}
 KNOWN_SEEDS = 400
+KNOWN_UCB = {500: 60, 1000: 155, 10_000: 2178}  # the clicks after so many rounds
+
+
+def ucb(dataset: Path) -> bool:
+    """Whether `demo`, `compare` and `replay --lockstep` all earn the known clicks."""
+    rows = []
+    with _with_consumer() as (armwise, _):
+        for rounds, known in KNOWN_UCB.items():
+            options = dataset.resolve(), "--policy", "ucb", "--rounds", rounds, "--json"
+            demo, compare, replay = (
+                json.loads(armwise(*command, *options, check=True, timeout=600).stdout)
+                for command in (["demo"], ["compare"], ["replay", "--campaign", "ucb", "--reset", "--lockstep"])
+            )
+            played = [report["campaigns"]["ucb"]["clicks"] for report in (demo, replay)]
+            rows.append((rounds, known, *played, round(compare["policies"]["ucb"]["clicks"]["mean"])))
+    print_table(["Rounds", "Known", "demo", "replay --lockstep", "compare"], rows, text_columns=0)
+    return all(len(set(clicks)) == 1 for _, *clicks in rows)
 
 
 def seeds(dataset: Path, count: int) -> bool:
@@ -50,9 +70,8 @@ def seeds(dataset: Path, count: int) -> bool:
 
 
 def rates(rows: int, repeats: int) -> None:
-    with common_servers() as servers, namespaces(servers) as delete, tempfile.TemporaryDirectory() as folder:
-        settings = Settings(kafka=servers.kafka, redis_url=servers.redis_url, namespace=f"bench-{secrets.token_hex(6)}")
-        dataset = _write_dataset(Path(folder) / "ads.csv", rows)
+    with _with_consumer() as (armwise, folder):
+        dataset = _write_dataset(folder / "ads.csv", rows)
         replay = ("replay", dataset, "--campaign", "ads", "--reset", "--policy")
         lockstep = min(rows, 10_000)
         cases = {
@@ -62,14 +81,21 @@ def rates(rows: int, repeats: int) -> None:
             "replay, delayed-thompson": (rows, *replay, "delayed-thompson"),
             "replay, ucb": (rows, *replay, "ucb"),
         }
+        armwise(*replay, "uniform", "--rounds", 1, check=True)  # ends once the consumer is at work
+        table = [(name, *_measure(armwise, repeats, *case)) for name, case in cases.items()]
+    print_table(["Command", "Rounds", "Seconds (range)", "CPU seconds", "Rounds a second"], table)
+
+
+@contextmanager
+def _with_consumer() -> Iterator[tuple[Armwise, Path]]:
+    with common_servers() as servers, namespaces(servers) as delete, tempfile.TemporaryDirectory() as folder:
+        settings = Settings(kafka=servers.kafka, redis_url=servers.redis_url, namespace=f"bench-{secrets.token_hex(6)}")
         try:
             with Armwise(settings, cwd=folder) as armwise:
                 armwise.start("consume")
-                armwise(*replay, "uniform", "--rounds", 1, check=True)  # ends once the consumer is at work
-                table = [(name, *_measure(armwise, repeats, *case)) for name, case in cases.items()]
+                yield armwise, Path(folder)
         finally:
             delete(settings.namespace)
-    print_table(["Command", "Rounds", "Seconds (range)", "CPU seconds", "Rounds a second"], table)
 
 
 def _measure(armwise: Armwise, repeats: int, rounds: int, *arguments: object) -> tuple[int, str, str, int]:
@@ -100,6 +126,7 @@ def _write_dataset(path: Path, rows: int) -> Path:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("ucb").add_argument("dataset", type=Path)
     many = commands.add_parser("seeds")
     many.add_argument("dataset", type=Path)
     many.add_argument("--seeds", type=int, default=KNOWN_SEEDS)
@@ -109,5 +136,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if options.command == "rates":
         rates(options.rows, options.repeats)
+    elif options.command == "ucb":
+        sys.exit(0 if ucb(options.dataset) else "UCB did not earn the known clicks")
     elif not seeds(options.dataset, options.seeds):
         sys.exit("a mean is more than three standard errors from the known one")

@@ -1,18 +1,19 @@
-"""Small datasets, and UCB worked out by hand to check against."""
+"""Small datasets, and plain loops to check against."""
 
 import csv
 import math
 
 import numpy as np
 
+from armwise_producer.generated import generate_matrix
+
 ADS = [f"Ad {number}" for number in range(1, 11)]
-UCB_ON_ADS = {  # rounds: clicks, and each ad's impressions
-    500: (60, [60, 51, 35, 35, 79, 31, 51, 81, 42, 35]),
-    1000: (155, [109, 79, 53, 68, 287, 53, 86, 140, 64, 61]),
-    5000: (996, [395, 273, 135, 265, 2587, 119, 229, 650, 206, 141]),
-    10_000: (2178, [705, 387, 186, 345, 6323, 150, 292, 1170, 256, 186]),
-}
 MACHINES = ["B1", "B2", "B3", "B4", "B5"]
+
+
+def ads(rows):
+    """The users that are generated when no dataset is given."""
+    return np.concatenate(list(generate_matrix(rows).chunks()))
 
 
 def machines(rows=200, seed=1):
@@ -39,6 +40,16 @@ def plain_ucb(cells, delay=0, click_batch=1):
         if row[arm]:
             coming.append((t + delay, arm))
     return chosen
+
+
+def plain_thompson(cells, runs):
+    """Each run's arm in each round, learning after every round."""
+    random, every = np.random.default_rng(0), np.arange(runs)
+    outcomes, chosen = np.ones((2, runs, cells.shape[1])), []
+    for row in cells:
+        chosen.append(arms := random.beta(outcomes[1], outcomes[0]).argmax(axis=1))
+        outcomes[row[arms].astype(int), every, arms] += 1
+    return np.transpose(chosen)
 
 
 def column(report, campaign, arms, field):

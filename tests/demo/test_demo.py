@@ -7,11 +7,12 @@ from click.testing import CliRunner
 
 from armwise.errors import ArmwiseError
 from armwise_app.cli import armwise
+from armwise_app.demo.context import run_context_demo
 from armwise_app.demo.outcome import run_demo
 from armwise_producer.generated import RATES, generate_matrix
-from armwise_producer.matrix import Matrix, open_matrix
+from armwise_producer.matrix import Matrix
 from armwise_producer.replay import Plan
-from tests.demo.matrices import ADS, MACHINES, UCB_ON_ADS, column, machines, plain_ucb, write_matrix
+from tests.demo.matrices import ADS, MACHINES, ads, column, machines, plain_thompson, plain_ucb, write_matrix
 
 
 @pytest.fixture
@@ -25,22 +26,31 @@ def read_rounds(path):
         return list(csv.DictReader(file))
 
 
-def test_ucb_gives_the_known_table(demo, shared, tmp_path):
-    done = demo(shared / "data/Ads_CTR_Optimisation.csv", "--policy", "ucb", "--json", "--csv", "rounds.csv")
-    report, rounds = json.loads(done.stdout), read_rounds(tmp_path / "rounds.csv")
-    assert column(report, "ucb", ADS, "impressions") == UCB_ON_ADS[10_000][1]
-    assert column(report, "ucb", ADS, "clicks") == [120, 47, 7, 38, 1675, 1, 27, 236, 20, 7]
-    for count, (clicks, impressions) in UCB_ON_ADS.items():
-        assert sum(int(row["click"]) for row in rounds[:count]) == clicks
-        assert [sum(row["arm"] == ad for row in rounds[:count]) for ad in ADS] == impressions
+def test_ucb_on_ten_ads_chooses_as_a_plain_loop_does(demo, tmp_path):
+    report = json.loads(demo("--rounds", 3000, "--policy", "ucb", "--json", "--csv", "rounds.csv").stdout)
+    chosen = plain_ucb(cells := ads(3000))
+    assert [row["arm"] for row in read_rounds(tmp_path / "rounds.csv")] == [ADS[arm] for arm in chosen]
+    assert column(report, "ucb", ADS, "impressions") == np.bincount(chosen).tolist()
+    assert column(report, "ucb", ADS, "clicks") == np.bincount(chosen, cells[range(3000), chosen]).tolist()
 
 
-def test_thompson_matches_the_known_means(shared):
-    """Over 400 seeds: 89.7 clicks with a deviation of 10.0, and Ad 5 shown most in 79%. The bounds are three errors."""
-    plan = Plan("ads", open_matrix(shared / "data/Ads_CTR_Optimisation.csv"), 500, "thompson")
-    runs = [run_demo([plan], seed).runs[0] for seed in range(30)]
-    assert np.mean([run.total for run in runs]) == pytest.approx(89.7, abs=3 * 10.0 / 30**0.5)
-    assert np.mean([run.impressions.argmax() == 4 for run in runs]) > 0.79 - 3 * (0.79 * 0.21 / 30) ** 0.5
+def test_thompson_earns_what_a_plain_loop_does():
+    """The bounds are three standard errors."""
+    cells, seeds = ads(500), 15
+    runs = [run_demo([Plan("ads", generate_matrix(500), 500, "thompson")], seed).runs[0] for seed in range(seeds)]
+    plain = plain_thompson(cells, 400)
+    clicks, on_best = cells[range(500), plain].sum(axis=1), (plain == 4).sum(axis=1)
+    assert np.mean([run.total for run in runs]) == pytest.approx(clicks.mean(), abs=3 * clicks.std() / seeds**0.5)
+    assert np.mean([run.impressions[4] for run in runs]) > on_best.mean() - 3 * on_best.std() / seeds**0.5
+
+
+def test_a_feature_pays_off_where_each_device_has_its_own_best_ad(demo, tmp_path):
+    context = run_context_demo(seed=1)
+    assert context.with_device.shown.argmax(axis=1).tolist() == context.rates.argmax(axis=1).tolist()
+    assert context.lift > 0.3
+    printed = demo("--rounds", 10, "--policy", "delayed-thompson", "--seed", 1).stdout
+    assert context.summary in " ".join(printed.split())
+    assert context.summary in (tmp_path / "armwise-demo.html").read_text()
 
 
 @pytest.mark.parametrize(("delay", "click_batch"), [(0, 1), (7, 1), (0, 25), (13, 10), (5000, 1), (0, 5000)])

@@ -14,7 +14,7 @@ from armwise.storage.log import home_of
 from armwise.storage.view import View
 from armwise_app.status import status
 from armwise_producer.replay import RunningConsumer
-from tests.demo.matrices import ADS, MACHINES, UCB_ON_ADS, column, machines, plain_ucb, write_matrix
+from tests.demo.matrices import ADS, MACHINES, ads, column, machines, plain_ucb, write_matrix
 from tests.servers import wait_until
 
 
@@ -44,13 +44,15 @@ def refusal(done):
     return line
 
 
-def test_ucb_in_lockstep_gives_the_known_table(shared, consumer, replay):
-    report = replay(shared / "data/Ads_CTR_Optimisation.csv", "--policy", "ucb", "--lockstep", "--rounds", 1000)
-    assert (report["events"]["clicks"], column(report, "c", ADS, "impressions")) == UCB_ON_ADS[1000]
+def test_ucb_in_lockstep_chooses_as_a_plain_loop_does(consumer, replay):
+    report = replay("--policy", "ucb", "--lockstep", "--rounds", 1000)
+    chosen = plain_ucb(cells := ads(1000))
+    assert column(report, "c", ADS, "impressions") == np.bincount(chosen).tolist()
+    assert report["events"]["clicks"] == cells[range(1000), chosen].sum()
 
 
-def test_thompson_learns_as_it_goes_without_lockstep(shared, consumer, replay):
-    report = replay(shared / "data/Ads_CTR_Optimisation.csv", "--policy", "thompson", "--seed", 1)
+def test_thompson_learns_as_it_goes_without_lockstep(consumer, replay):
+    report = replay("--policy", "thompson", "--seed", 1)
     assert report["events"]["impressions"] == 10_000
     assert report["events"]["clicks"] >= 2400
 

@@ -1,4 +1,3 @@
-import csv
 import json
 from dataclasses import replace
 
@@ -10,7 +9,9 @@ from scipy.stats import binomtest
 from armwise.errors import ArmwiseError
 from armwise_app.commands.evaluate import evaluate as command
 from armwise_producer.evaluation.report import evaluate
-from benchmarks.evaluate import ADS, CASES, Case, coverage, replay_coverage, simulate
+from armwise_producer.evaluation.rewards import Reward
+from armwise_producer.logs.decisions import Feature
+from benchmarks.evaluate import ADS, CASES, Case, coverage, replay_coverage, revenue_coverage, simulate
 
 SMALL = "arm,click,propensity\nA,1,0.5\nA,0,0.8\nB,1,0.1\nB,0,0.5\n"
 
@@ -45,14 +46,15 @@ def test_policies_choose_among_the_eligible_arms(write):
     assert (found["arm:B"]["rows"], found["arm:B"]["ips"]) == (3, pytest.approx(4 / 3))
 
 
-@pytest.mark.parametrize("name", ["obd_men_bts.csv", "obd_men_random.csv"])
-def test_the_open_bandit_logs(shared, name):
-    """Open Bandit Pipeline: IPW is mean(w r), and SNIPW is mean(w r) / mean(w), for w = pi(a) / pscore."""
-    path = shared / "data" / name
-    with path.open() as file:
-        arm, click, pscore = np.array(
-            [(row["item_id"], row["click"], row["propensity_score"]) for row in csv.DictReader(file)], float
-        ).T
+@pytest.mark.parametrize("evenness", [0.5, 1000])
+def test_a_log_like_the_open_bandit_dataset(write, evenness):
+    """IPS is mean(w r), and SNIPS is mean(w r) / mean(w), for w = the policy's probability / the propensity."""
+    random = np.random.default_rng(0)
+    chances = 0.9 * random.dirichlet(np.full(34, evenness), 10_000) + 0.1 / 34
+    arm = random.multinomial(1, chances).argmax(axis=1)
+    click, pscore = random.random(len(arm)) < 0.005, chances[range(len(arm)), arm]
+    rows = [f"{a},{i % 3 + 1},{int(c)},{p}" for i, (a, c, p) in enumerate(zip(arm, click, pscore, strict=True))]
+    path = write("\n".join(["item_id,position,click,propensity_score", *rows]))
     options = [path, "--arm", "item_id", "--reward", "click", "--propensity", "propensity_score"]
     found = estimates(*options)
     for policy, chances in {"uniform": 1 / 34, **{f"arm:{a}": arm == a for a in range(34)}}.items():
@@ -122,6 +124,64 @@ def test_the_verdict():
     assert evaluate(uniform_log((0.05, 0.1, 0.3), 5000)).best == "arm:2"
     assert "ahead of 2 of the other 3" in evaluate(uniform_log((0.05, 0.3, 0.3), 20_000)).verdict
     assert "too small to rank" in evaluate(uniform_log((0.1, 0.1, 0.1), 5000)).verdict
+
+
+def test_conversions_revenue_and_bids_worked_by_hand(write):
+    path = write(
+        "arm,click,propensity,bid,conversions,revenue\nA,1,0.5,2,2,90\nA,0,0.8,2,0,0\nB,1,0.1,3,1,5\nB,1,0.5,4,,\n"
+    )
+
+    def ips(*options):
+        return [found["ips"] * 4 for found in estimates(path, "--policy", "A", "--policy", "B", *options).values()]
+
+    assert ips() == pytest.approx([2, 12])
+    assert ips("--with-bids") == ips("--bid", "bid") == pytest.approx([4, 38])
+    assert ips("--goal", "conversions") == pytest.approx([4, 10])
+    assert ips("--goal", "conversions", "--with-bids") == pytest.approx([8, 30])
+    assert ips("--goal", "revenue") == pytest.approx([180, 50])
+    assert "Revenue per impression as logged: 23.8" in run(path, "--goal", "revenue")
+
+
+@pytest.mark.parametrize(
+    ("option", "message"), [("--goal=revenue", "no column of revenue"), ("--with-bids", "of bids")]
+)
+def test_a_reward_that_the_log_lacks_is_refused(write, option, message):
+    with pytest.raises(ArmwiseError, match=message):
+        run(write(SMALL), option)
+
+
+def test_rows_still_in_their_conversion_window_are_not_misses(write):
+    header = "id,arm,propensity,eligible,holdout,click,conversions,revenue\n"
+    open_rows = "3,A,1,,0,1,,\n4,A,1,,0,0,,\n"
+    report = json.loads(run(write(header + "1,A,1,,0,1,1,8\n2,A,1,,0,0,0,0\n" + open_rows), "--goal=revenue", "--json"))
+    assert (report["rows"], report["policies"]["arm:A"]["snips"]) == (2, 4)
+    assert "2 of the rows are still within the conversion window" in report["notes"][0]
+    with pytest.raises(ArmwiseError, match="all of the log's rows are still within"):
+        run(write(header + open_rows), "--goal=conversions")
+
+
+def test_revenue_intervals_cover_the_truth_though_orders_are_lopsided():
+    assert revenue_coverage(CASES["Thompson, 10% holdout"], runs=100).covered >= 0.93
+
+
+def test_a_replay_learns_the_goal_that_it_is_judged_by():
+    log = uniform_log((0.5, 0.2), 6000)
+    sold = log.click & (np.random.default_rng(0).random(len(log)) < np.array([0.1, 0.8])[log.choice])
+    log = replace(
+        log, conversions=1.0 * sold, revenue=sold * np.array([10.0, 20.0])[log.choice], bid=1 + 9.0 * log.choice
+    )
+    for reward, best in {Reward("conversions"): 0.16, Reward("revenue"): 3.2, Reward(with_bids=True): 2}.items():
+        found = evaluate(log, ["delayed-thompson"], reward=reward).policies["delayed-thompson"]
+        assert found.snips == pytest.approx(best, rel=0.15)
+
+
+def test_a_replay_of_the_default_policy_learns_by_the_logs_features():
+    log, random = uniform_log((0, 0), 6000), np.random.default_rng(0)
+    device = random.integers(2, size=len(log), dtype=np.int32)
+    click = random.random(len(log)) < np.where(device == log.choice, 0.3, 0.1)
+    log = replace(log, click=click, features={"device": Feature(["tv", "mobile"], device)})
+    found = evaluate(log, ["delayed-thompson", "thompson"]).policies
+    assert (found["delayed-thompson"].snips, found["thompson"].snips) == pytest.approx((0.29, 0.2), abs=0.025)
 
 
 def test_a_misspelt_policy_is_named(write):

@@ -5,6 +5,7 @@ import click
 
 from armwise.errors import ArmwiseError
 from armwise.schema.campaign import POLICIES, PolicyName
+from armwise_app.demo.context import run_context_demo
 from armwise_app.demo.outcome import run_demo
 from armwise_app.demo.report import report
 from armwise_app.demo.text import print_outcome, write_rounds
@@ -44,6 +45,7 @@ def demo(
 
     DATASET has a row for each user and a column for each ad, with 1 where that user would click that ad. Each policy
     plays it through the same producer, join and learning as `armwise replay`, on in-memory twins of Kafka and Redis.
+    Without DATASET the users are generated, and a second part shows what a context feature earns.
     """
     check_outputs(dataset, {"--report": html, "--csv": csv})
     matrix = load_matrix(dataset, rounds)
@@ -54,12 +56,15 @@ def demo(
     tell(*matrix.notes)
     plans = [Plan(name, matrix, rounds, name, delay, click_batch) for name in dict.fromkeys(policies)]
     outcome = run_demo(plans, secrets.randbelow(10**6) if seed is None else seed)
+    context = run_context_demo(outcome.seed) if dataset is None and "delayed-thompson" in policies else None
 
     if as_json:
         print_json({**outcome.status, "seed": outcome.seed})
     else:
         print_outcome(outcome)
-    write_report(html, report(outcome, dataset_title(dataset)))
+        if context:
+            click.echo(click.wrap_text(context.summary, 100) + "\n")
+    write_report(html, report(outcome, context, dataset_title(dataset)))
     if csv:
         write_rounds(outcome, csv)
         tell(f"Rounds: {csv.resolve()}")

@@ -12,7 +12,7 @@ from armwise.storage.log import Position
 from armwise_app.embedded import Embedded
 from armwise_app.progress import with_progress
 from armwise_app.status import Status
-from armwise_producer.replay import Plan, play, prepare
+from armwise_producer.replay import Plan, Rounds, play, prepare
 
 _EXACT_UCB_ROUNDS = 100_000  # past these, learning from every click before the next round would take minutes
 _END_MS = 1_767_225_600_000  # any fixed time will do: where age buckets fall depends on it, and so may a choice
@@ -65,6 +65,17 @@ class Outcome:
 
 
 def run_demo(plans: Sequence[Plan], seed: int) -> Outcome:
+    played, status = play_embedded(plans, seed)
+    runs = []
+    for plan, rounds in zip(plans, played, strict=True):
+        campaign = status["campaigns"][plan.campaign]
+        arms = [campaign["arms"][arm] for arm in plan.matrix.arms]
+        impressions, clicks = np.transpose([(arm["impressions"], arm["clicks"]) for arm in arms])
+        runs.append(Run(campaign["policy"], *rounds, impressions, clicks))
+    return Outcome(plans[0], seed, runs, status)
+
+
+def play_embedded(plans: Sequence[Plan], seed: int, least_step: int = 1) -> tuple[list[Rounds], Status]:
     """Each plan starts from the same seed, so its result does not depend on which others are played."""
     with Embedded(clock=lambda: _END_MS) as world:
 
@@ -77,15 +88,8 @@ def run_demo(plans: Sequence[Plan], seed: int) -> Outcome:
         for plan in plans:
             prepare(world.log, world.store, plan, wait)
             exact = _EXACT_UCB_ROUNDS if plan.policy == "ucb" else 0
-            steps = play(world.client(seed), plan, wait, end_ms=_END_MS, exact_ucb=exact)
-            played.append(list(with_progress(steps, plan.campaign, plan.rounds)))
-        status = world.status()
-
-    runs = []
-    for plan, rounds in zip(plans, played, strict=True):
-        campaign = status["campaigns"][plan.campaign]
-        arms = [campaign["arms"][arm] for arm in plan.matrix.arms]
-        impressions, clicks = np.transpose([(arm["impressions"], arm["clicks"]) for arm in arms])
-        chosen, clicked = map(np.concatenate, zip(*rounds, strict=True))
-        runs.append(Run(campaign["policy"], chosen, clicked, impressions, clicks))
-    return Outcome(plans[0], seed, runs, status)
+            steps = play(world.client(seed), plan, wait, end_ms=_END_MS, exact_ucb=exact, least_step=least_step)
+            played.append(
+                Rounds(*map(np.concatenate, zip(*with_progress(steps, plan.campaign, plan.rounds), strict=True)))
+            )
+        return played, world.status()

@@ -4,10 +4,11 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import ArrayLike
 
-from armwise.arrays import Floats
+from armwise.arrays import Floats, Ints
 from armwise.schema.campaign import PolicyName
-from armwise_app import charts
+from armwise_app import charts, formats
 from armwise_app.charts import Axis, Bar, Series, figure, grid, tag
+from armwise_app.demo.context import ContextOutcome
 from armwise_app.demo.outcome import Outcome, Run
 from armwise_app.demo.text import arm_table, summary
 
@@ -19,13 +20,13 @@ _POLICIES: dict[PolicyName, tuple[int, str]] = {  # each one's colour, and what 
     "thompson": (0, "Shows each arm as often as it is likely to be the best."),
     "delayed-thompson": (
         2,
-        "Thompson sampling that allows for clicks still to come, and learns a prior from all the arms.",
+        "Thompson sampling that allows for clicks still to come, and compares arms on like traffic.",
     ),
     "uniform": (charts.GREY, "The baseline: a plain A/B test, which splits traffic evenly and learns nothing."),
 }
 
 
-def report(outcome: Outcome, dataset: str) -> Markup:
+def report(outcome: Outcome, context: ContextOutcome | None, dataset: str) -> Markup:
     title, header, rows = arm_table(
         outcome, _MOST_TABLE_ROWS, lambda clicks, shown: clicks + tag("span", f"/ {shown}", class_="out-of")
     )
@@ -35,6 +36,7 @@ def report(outcome: Outcome, dataset: str) -> Markup:
         tag("p", summary(outcome), class_="muted"),
         charts.stats(*(_headline(outcome, run) for run in outcome.runs)),
         _over_time(outcome),
+        *([_context(context)] if context else []),
         *(_policy(outcome, run) for run in outcome.runs),
         tag("h2", "Arms"),
         figure(title, charts.table(header, rows), note="The true rate is the dataset's, which no policy can see."),
@@ -48,10 +50,10 @@ def _headline(outcome: Outcome, run: Run) -> tuple[Markup, int, str]:
 
 
 def _over_time(outcome: Outcome) -> Markup:
-    rounds = np.unique(np.linspace(0, outcome.plan.rounds, _MOST_POINTS + 1).astype(np.int64))
+    rounds = _marks(outcome.plan.rounds)
 
     def so_far(by_round: ArrayLike) -> Floats:
-        return np.concatenate([[0.0], np.cumsum(by_round)])[rounds]
+        return _so_far(by_round, rounds)
 
     learners = [run for run in outcome.runs if run.policy != "uniform"]
     earned = [  # the two kinds of Thompson sampling can coincide, and dashes let both show
@@ -76,6 +78,48 @@ def _over_time(outcome: Outcome) -> Markup:
             note="Against always showing the best arm. Flat once it is found.",
         ),
     )
+
+
+def _context(context: ContextOutcome) -> Markup:
+    rounds, colour = _marks(len(context.without.clicks)), _POLICIES["delayed-thompson"][0]
+    series = [
+        Series("with the feature device", rounds, _so_far(context.with_device.clicks, rounds), colour),
+        Series("without features", rounds, _so_far(context.without.clicks, rounds), charts.GREY, dashed=True),
+    ]
+    without, with_device = (
+        run.shown / run.shown.sum(axis=1)[:, None] for run in (context.without, context.with_device)
+    )
+    rows = [
+        [
+            context.devices[device],
+            context.arms[arm],
+            formats.rate(context.rates[device, arm]),
+            formats.share(without[device, arm]),
+            formats.share(with_device[device, arm]),
+        ]
+        for device, arm in enumerate(context.rates.argmax(axis=1).tolist())
+    ]
+    return tag(
+        "section",
+        tag("h2", "Context pays off"),
+        tag("p", context.summary, class_="muted"),
+        grid(
+            figure("Cumulative clicks", charts.lines(series, Axis("Round"), Axis()), note="Of delayed-thompson."),
+            figure(
+                "How often each device saw its best ad",
+                charts.table(["Device", "Best ad", "True rate", "Without", "With"], rows),
+                note="Without the feature, one ad has to serve every device.",
+            ),
+        ),
+    )
+
+
+def _marks(rounds: int) -> Ints:
+    return np.unique(np.linspace(0, rounds, _MOST_POINTS + 1).astype(np.int64))
+
+
+def _so_far(by_round: ArrayLike, marks: Ints) -> Floats:
+    return np.concatenate([[0.0], np.cumsum(by_round)])[marks]
 
 
 def _policy(outcome: Outcome, run: Run) -> Markup:

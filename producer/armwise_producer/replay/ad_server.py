@@ -34,7 +34,8 @@ class AdServer:
         """Choose and log an arm for each of the next `count` users, of whom there must be at least one."""
         users, plan = self._next_users(count), self._plan
         rounds = np.arange(self.played, self.played + count)
-        decisions = self._client.choose_many(plan.campaign, count, ts=self._time_of(rounds))
+        context = {name: values[self.played : self.played + count] for name, values in plan.context.items()}
+        decisions = self._client.choose_many(plan.campaign, count, context=context or None, ts=self._time_of(rounds))
         chosen = np.array([self._columns.get(arm, -1) for arm in decisions.arms])
         clicked = users[np.arange(count), chosen] & (chosen >= 0)
         if hits := clicked.nonzero()[0].tolist():

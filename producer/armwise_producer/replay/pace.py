@@ -9,23 +9,31 @@ from armwise_producer.replay.ad_server import AdServer, Rounds
 from armwise_producer.replay.plan import Plan
 from armwise_producer.replay.waiting import Wait
 
-_IN_FLIGHT = 0.02  # the rounds played on one snapshot, as a share of those that it has learned from
+_STEP_SHARE = 0.02  # the rounds played on one model, as a share of those that it has learned from
 _LONGEST_STEP = 20_000
 _TICK_SECONDS = 0.05
 
 
 def play(
-    client: Client, plan: Plan, wait: Wait, *, end_ms: int, lockstep: bool = False, exact_ucb: int = 0
+    client: Client,
+    plan: Plan,
+    wait: Wait,
+    *,
+    end_ms: int,
+    lockstep: bool = False,
+    exact_ucb: int = 0,
+    least_step: int = 1,
 ) -> Iterator[Rounds]:
     """Play rounds whose last click falls at `end_ms`, and end once all are counted. `client` must have no threads.
 
-    Each step waits for the consumer and reloads the campaign, so what is chosen does not depend on anything's speed.
-    A step is one round in `lockstep`, and otherwise a small share of the rounds so far. In the first `exact_ucb` rounds
-    a step lasts until a click is reported: UCB counts its own pending choices, so a miss would tell it nothing new,
-    and it chooses exactly as in lockstep.
+    Each step waits for the consumer to publish a new model, so what is chosen does not depend on anything's speed.
+    A step is one round in `lockstep`, and otherwise a small share of the rounds so far, and at least `least_step`.
+    In the first `exact_ucb` rounds a step lasts until a click is reported: UCB counts its own pending choices, so a
+    miss would tell it nothing new, and it chooses exactly as in lockstep.
     """
 
     def learn() -> None:
+        client.request_refit(plan.campaign)
         wait(client.flush())
         client.load([plan.campaign])
 
@@ -33,7 +41,7 @@ def play(
     learn()
     while server.played < plan.rounds:
         until_click = server.played < exact_ucb
-        step = 1 if lockstep or until_click else max(int(server.played * _IN_FLIGHT), 1)
+        step = 1 if lockstep or until_click else max(int(server.played * _STEP_SHARE), least_step)
         yield server.show(min(step, _LONGEST_STEP, plan.rounds - server.played))
         if server.report_clicks(server.played) or not until_click:
             learn()

@@ -1,7 +1,7 @@
 """What a replay is to play."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from armwise.arrays import Bools
 from armwise.schema.campaign import PolicyName
@@ -17,6 +17,7 @@ class Plan:
     delay: int = 0  # the rounds from an impression to its click
     click_batch: int = 1  # clicks are held, and reported once in this many rounds
     rate: int = 1  # rounds to a second of event time
+    context: Mapping[str, Sequence[str]] = field(default_factory=dict)  # each feature's value in each round
 
     @property
     def lag(self) -> int:

@@ -34,6 +34,8 @@ def prepare(log: Log, store: Store, plan: Plan, wait: Wait, *, reset: bool = Fal
     change = Configure(plan.campaign, set=_timing(plan, current) | ({} if resuming else _arms(plan, current)))
     if plan.policy:
         change.set["policy"] = plan.policy
+    if plan.context:
+        change.set["features"] = list(plan.context)
     changed = current.changed(change, ())
     changes: list[Control] = [change]
     if snapshot.names and not resuming:
