@@ -1,6 +1,6 @@
 import pytest
 
-from armwise.config.validation import validated
+from armwise.config.validation import did_you_mean, validated
 from armwise.errors import ArmwiseError
 from armwise.files.documents import MAX_CHARACTERS, read_document
 from armwise.schema.campaign import Campaign
@@ -114,3 +114,18 @@ def test_slips_in_a_campaign_file_are_named_plainly(write, name, content, messag
 def test_only_keys_that_fit_the_place_are_suggested(document, hint):
     with pytest.raises(ArmwiseError, match=hint):
         validated(Scenario, document, "s.yaml")
+
+
+def test_a_policy_or_goal_may_be_in_any_case(write):
+    path = write("campaigns:\n  a: {policy: Thompson, goal: Revenue}\n  b: {policy: Delayed_Thompson}\n", "c.yaml")
+    assert read_campaigns(path) == {"a": Campaign(policy="thompson", goal="revenue"), "b": Campaign()}
+
+
+def test_a_no_break_space_inside_a_name_is_kept(write):
+    path = write('arms:\n  - Soldes\xa0!\n  - "Prix:\xa05"\n', "c.yaml")
+    assert read_document(path) == {"arms": ["Soldes\xa0!", "Prix:\xa05"]}
+
+
+def test_a_suggestion_ignores_case_and_is_made_only_when_close():
+    assert did_you_mean("SPRNG", ["autumn", "Spring"]) == "did you mean 'Spring'?"
+    assert did_you_mean("winter", ["autumn", "Spring"]) is None

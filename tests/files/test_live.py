@@ -4,9 +4,11 @@ import json
 
 import numpy as np
 import pytest
+import xxhash
 
 from armwise import Client
-from armwise.storage.control import wait_until_applied
+from armwise.schema.events import Totals, encode
+from armwise.storage.control import publish, wait_until_applied
 from armwise.storage.view import View
 
 TOTALS = "arm,impressions,clicks\nA,1000,10\nB,1000,200\nC,10,1\n"
@@ -29,12 +31,13 @@ def test_the_same_totals_count_once_however_they_are_saved(armwise, consumer, wr
     assert counts(armwise, "c") == {"A": (1004, 12), "B": (1000, 200), "C": (10, 1), "D": (2, 0)}
 
 
-def test_one_upworthy_test_starts_a_campaign_before_any_consumer_runs(armwise, shared):
-    path = shared / "data/upworthy_arms.csv"
+def test_one_test_of_an_archive_starts_a_campaign_before_any_consumer_runs(armwise, write):
+    others = "".join(f"{test:024x},{arm},{3000 + test},{arm}\n" for test in range(300) for arm in range(3))
+    path = write(f"test_id,arm,impressions,clicks\n{others}51e7,0,2551,39\n51e7,1,2629,68\n51e7,2,2539,49\n")
     assert "--where" in armwise("campaign", "import", "c", path).stderr
-    armwise("campaign", "import", "c", path, "--where", "test_id=51436061220cb800020001e7", check=True)
+    armwise("campaign", "import", "c", path, "--where", "test_id=51e7", check=True)
     armwise("consume", "--drain", check=True)
-    assert counts(armwise, "c").items() >= {"0": (2551, 39), "1": (2629, 68), "2": (2539, 49)}.items()
+    assert counts(armwise, "c") == {"0": (2551, 39), "1": (2629, 68), "2": (2539, 49)}
 
 
 def test_no_arm_goes_missing_in_silence(armwise, consumer, write):
@@ -100,3 +103,32 @@ def test_served_users_are_exported_and_evaluated(armwise, consumer, settings, st
         assert abs(found["snips"] - truth[name]) < high - low < 0.06  # about four standard errors
     learner = json.loads(armwise("evaluate", "log.csv", "--policy", "delayed-thompson", "--json", check=True).stdout)
     assert learner["policies"]["delayed-thompson"]["snips"] == pytest.approx(0.28, abs=0.04)
+
+
+def test_one_command_imports_each_campaign_with_its_features_and_earnings(armwise, consumer, store, write):
+    armwise("campaign", "create", "Spring", "--features", "device", check=True)
+    path = write(
+        "Day,Campaign,Ad,Device,Impr.,Clicks,Conversions,Conv. value\n"
+        "2026-03-01,Spring,Red,tv,900,30,2,59.9\n2026-03-01,Spring,Red,mobile,100,1,0,0\n"
+        "2026-03-02,Autumn,Red,tv,50,2,1,10\n"
+    )
+    for outcome in ("is in the log", "does not count again"):
+        assert armwise("campaign", "import", path, "--add-up", check=True).stdout.count(outcome) == 2
+    found = json.loads(armwise("status", "--json", check=True).stdout)["campaigns"]
+    measures = ("impressions", "clicks", "conversions", "revenue")
+    assert [found["Spring"]["arms"]["Red"][measure] for measure in measures] == [1000, 31, 2, 59.9]
+    assert [found["Autumn"]["arms"]["Red"][measure] for measure in measures] == [50, 2, 1, 10]
+    assert "mobile" in armwise("status", "Spring", "--by", "device", check=True).stdout
+
+
+def test_an_import_of_several_records_counts_once_even_after_the_first_release_loaded_it(armwise, log, store, write):
+    arm = "A" * 200
+    hours = "".join(f"{1_700_000_000 + 3600 * hour},{arm},10,1\n" for hour in range(5000))
+    path = write("time,arm,impressions,clicks\n" + hours)
+    arms = {arm: (50_000, 5000)}
+    armwise("campaign", "create", "old", check=True)
+    publish(log, store, [Totals("old", xxhash.xxh3_128_hexdigest(encode(arms)), arms)])
+    for campaign in ("old", "new", "new"):
+        armwise("campaign", "import", campaign, path, check=True)
+    armwise("consume", "--drain", check=True)
+    assert counts(armwise, "old") == counts(armwise, "new") == arms

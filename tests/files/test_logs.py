@@ -1,6 +1,7 @@
 import gzip
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -455,3 +456,98 @@ def test_a_spreadsheets_days_do_not_pass_for_seconds(write):
     with pytest.raises(ArmwiseError, match="could be seconds or a spreadsheet's days"):
         totals(write(f"arm,click,delay\nA,1,{2 / 24}\n"), window=HOUR)
     assert totals(write("arm,click,delay\nA,1,0.25\n"), window=HOUR)[0] == {"A": (1, 1)}
+
+
+@pytest.mark.parametrize("written", ["0.5", "50%", "1/2"])
+def test_one_propensity_for_every_row(write, written):
+    log, _ = read(write("user,variant,clicked\nu0,A,1\nu1,B,0\n"), columns={"propensity": written})
+    assert rows(log) == [("A", True, 0.5), ("B", False, 0.5)]
+
+
+@pytest.mark.parametrize("written", ["0.0", "1.5", "1/0", "0.5.1"])
+def test_one_propensity_must_be_a_probability(write, written):
+    with pytest.raises(ArmwiseError, match="is not a probability"):
+        read(write(CLEAN), columns={"propensity": written})
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "r1\tRed\t1\nr2\tBlue\t0\nr3\tRed\t0\nr4\tBlue\t1\n",
+        "1,Red,1\n2,Blue,0\n3,Red,0\n4,Blue,1\n",
+        "2,Red,yes\n1,Blue,no\n3,Red,no\n4,Blue,yes\n",
+        "request,banner,hit\n1,Red,1\n2,Blue,0\n3,Red,0\n4,Blue,1\n",
+    ],
+)
+def test_columns_by_number_lose_no_row_and_add_none(write, content):
+    assert totals(write(content), columns={"arm": "2", "reward": "3"})[0] == {"Red": (2, 1), "Blue": (2, 1)}
+
+
+@pytest.mark.parametrize("columns", [{}, {"arm": "Red", "reward": "1"}, {"arm": "Green", "reward": "1"}])
+def test_a_first_row_of_data_does_not_pass_for_a_header(write, columns):
+    with pytest.raises(ArmwiseError, match=r"no header: 1 \('r1'\), 2 \('Red'\), 3 \('1'\)"):
+        totals(write("r1\tRed\t1\nr2\tGreen\t0\nr3\tBlue\t0\n"), columns=columns)
+
+
+@pytest.mark.parametrize("save", [str.encode, lambda text: gzip.compress(text.encode("utf-8-sig"))])
+def test_json_lines(write, save):
+    plain = '{"arm":120201234567890123456,"click":0,"propensity":0.5,"title":"cut \\ud83d"}\n'
+    last = '{"propensity":1,"click":true,"arm":"B","eligible":["B"],"revenue":9.5,"context":{"device":"tv"}}'
+    log, _ = read(write(save(plain * 250 + "\n" + last)), features={"device": "device"})
+    assert rows(log) == [("120201234567890123456", False, 0.5)] * 250 + [("B", True, 1)]
+    assert (log.revenue.sum(), log.features["device"].values, log.menus.owner[log.choice[-1]]) == (9.5, ["", "tv"], 1)
+    with pytest.raises(ArmwiseError, match=r"row 3: .* is not a JSON object"):
+        read(write(save(plain * 2 + last[:20])))
+
+
+def test_digits_down_to_the_millisecond(write):
+    assert times(write, 20240131123000123, 20240131123000124) == [NOON + 123, NOON + 124]
+
+
+@pytest.mark.parametrize(("separator", "written"), [(",", '"1,500.5"'), (";", "1.500,5"), ("\t", "1 500,5")])
+def test_a_delay_may_have_its_thousands_marked(write, separator, written):
+    path = write(f"arm|click|propensity|delay\nA|1|1|{written}\nA|0|1|\n".replace("|", separator))
+    assert read(path, timed=True)[0].delay.tolist() == [1_500_500, 0]
+
+
+EXPORT = """id,time,day,arm,propensity,eligible,holdout,position,bid,click,delay,conversions,revenue,country,context.day
+a,2026-03-01T23:59:59.000Z,2026-03-01,A,0.5,"[""A"",""B""]",0,1,1.2,1,3,2,59.9,NA,Sunday
+b,2026-03-02T00:00:00.000Z,2026-03-02,B,1,"[""B""]",0,2,,0,,,,'-1,Monday
+c,2026-03-02T10:00:00.000Z,2026-03-02,B,0.5,"[""A"",""B""]",0,1,0.3,0,,0,0,,Monday
+"""
+
+
+def test_an_export_gives_its_features_positions_bids_and_earnings(write):
+    log, notes = read(write(EXPORT), timed=True)
+    features = {name: [values[code] for code in codes] for name, (values, codes) in log.features.items()}
+    assert features == {"country": ["NA", "-1", ""], "day": ["Sunday", "Monday", "Monday"]}
+    np.testing.assert_equal(
+        [log.position, log.bid, log.conversions, log.revenue],
+        [[1, 2, 1], [1.2, np.nan, 0.3], [2, np.nan, 0], [59.9, np.nan, 0]],
+    )
+    assert not notes
+
+
+@pytest.mark.parametrize(("where", "count"), [("day=2026-03-02", 2), ("country=NA", 1), ("country=-1", 1)])
+def test_where_picks_a_day_or_a_feature_of_an_export(write, where, count):
+    assert len(read(write(EXPORT), where=[where.split("=")])[0]) == count
+
+
+@pytest.mark.parametrize("column", ["time", "Day"])
+def test_where_picks_a_day_however_the_times_are_spelt(write, column):
+    path = write(f"{column},arm,click\n31.01.2024 23:59,A,1\n{NOON + 86_400_000},B,1\n")
+    assert totals(path, where=[("day", "2024-02-01")])[0] == {"B": (1, 1)}
+
+
+def test_a_column_that_only_has_the_usual_name_is_left_out_unless_named(write):
+    path = write("arm,click,propensity,position,revenue\nA,1,1,0,high\nA,1,1,1,low\n")
+    log, notes = read(path)
+    assert (log.position, log.revenue) == (None, None) and "is not read as the position" in notes
+    with pytest.raises(ArmwiseError, match="row 2, column 'position': '0' is not a position"):
+        read(path, columns={"position": "position"})
+
+
+@pytest.mark.parametrize("written", ["-1", "inf", "1e99", "lots"])
+def test_absurd_revenue_is_refused(write, written):
+    with pytest.raises(ArmwiseError, match=r"row 3, column 'revenue': .* is not an amount"):
+        read(write(f"arm,click,propensity,revenue\nA,1,1,5\nA,1,1,{written}\n"))

@@ -214,10 +214,11 @@ def test_cells_and_row_numbers_survive_any_cut_into_blocks(tmp_path_factory, row
     assert found == expected
 
 
-def test_the_ads_dataset(shared):
-    matrix = open_matrix(shared / "data/Ads_CTR_Optimisation.csv")
-    sums = sum(chunk.sum(axis=0) for chunk in matrix.chunks())
-    assert sums.tolist() == [1703, 1295, 728, 1196, 2695, 126, 1112, 2091, 952, 489]
+def test_a_dataset_shaped_like_the_public_ads_one(write):
+    clicks = np.random.default_rng(0).random((10_000, 10)) < np.linspace(0.01, 0.27, 10)
+    arms = [f"Ad {number}" for number in range(1, 11)]
+    lines = [",".join(map(str, row)) for row in [arms, *clicks.astype(int)]]
+    assert read(write("\r\n".join(lines))) == (arms, clicks.astype(int).tolist(), "")
 
 
 def test_a_matrix_in_memory_needs_no_polars():

@@ -72,10 +72,9 @@ def import_totals(
             changes += _feature_changes(campaign, current, layout, notes)
             records = import_records(campaign, own_id, totals, current.features or tuple(layout.features))
             imports = _imports(operator.store, campaign)
-            if own_id not in imports and len({*imports, *(record.id for record in records)}) > MAX_IMPORTS:
+            if own_id not in imports and len({*imports, *(record.receipt for record in records)}) > MAX_IMPORTS:
                 raise ArmwiseError(f"campaign {campaign!r} has its limit of {MAX_IMPORTS:,} imports; reset it first")
-            # A repeat is sent too, as Redis may not show a reset yet.
-            changes += records if own_id not in imports or len(records) == 1 else []
+            changes += records  # a repeat too, as Redis may not show a reset yet
             outcome = "was there already, and does not count again" if own_id in imports else "is in the log"
             outcomes.append(f"Import {own_id!r} of campaign {campaign!r} {outcome}.")
         _show(campaigns, notes)

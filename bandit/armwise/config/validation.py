@@ -51,6 +51,11 @@ def did_you_mean(name: str, known: Iterable[str]) -> str | None:
     return f"did you mean {spellings[near[0]]!r}?" if near else None
 
 
+def as_keyword(value: object) -> object:
+    """Reads `Delayed Thompson` or `delayed_thompson` as `delayed-thompson`."""
+    return "-".join(value.lower().replace("_", " ").split()) if isinstance(value, str) else value
+
+
 def as_share(value: object) -> object:
     """Reads `10%`, and refuses `true`, which would pass for all of the traffic."""
     if isinstance(value, bool):

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from armwise.config.durations import Duration, Period
-from armwise.config.validation import as_share, validated
+from armwise.config.validation import as_keyword, as_share, validated
 from armwise.schema.events import Configure
 from armwise.schema.limits import MAX_ARMS, MAX_FEATURES, MAX_NAME_LENGTH
 
@@ -28,13 +28,15 @@ class Campaign(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    policy: PolicyName = "delayed-thompson"
+    policy: Annotated[PolicyName, BeforeValidator(as_keyword)] = "delayed-thompson"
     arms: Names = Field((), description="The arms that may be chosen. With none declared, every arm seen may be.")
     paused: Names = Field((), description="Arms that are counted but not chosen.")
     pin: Name | None = Field(None, description="The arm that gets all traffic.")
     stopped: bool = Field(False, description="Whether all choosing is stopped. Events still count.")
     features: tuple[Name, ...] = Field((), max_length=MAX_FEATURES, description="The context features to learn by.")
-    goal: Goal = Field("clicks", description="What to earn most of: clicks, conversions or revenue.")
+    goal: Annotated[Goal, BeforeValidator(as_keyword)] = Field(
+        "clicks", description="What to earn most of: clicks, conversions or revenue."
+    )
     window: Period = Field(timedelta(hours=1), description="How long after its impression a click still counts.")
     conversion_window: Period = Field(
         timedelta(days=7), description="How long after its impression a conversion or a retraction still counts."

@@ -6,7 +6,6 @@ from functools import partial
 
 import polars as pl
 
-from armwise.errors import ArmwiseError
 from armwise_producer.logs.layout import CONTEXT, LogTable
 from armwise_producer.logs.names import coded
 from armwise_producer.tables import cells
@@ -30,19 +29,25 @@ class Details:
         for key in [key for key in self.columns if key in _NUMBERS]:
             numbers = _NUMBERS[key](batch, self.columns[key])
             found[key] = numbers if key == "bid" or self._log.exported else numbers.fill_null(0)
+        if "revenue" in found and "conversions" not in found:
+            self._log.table.note("no column counts conversions, so a row with revenue is read as one")
+            found["conversions"] = (found["revenue"] > 0).cast(pl.Float64)
         return found
 
     def _usable(self, role: str) -> int | None:
         """A column that merely has the usual name may mean something else, as `position` does if it holds `top`."""
         column, table = self._log.column(role), self._log.table
-        if column is not None and role in _NUMBERS and role not in self._log.layout.columns:
-            sample = table.sample_batch(column)
-            try:
-                _NUMBERS[role](sample if role == "position" else sample.filter(sample[column] != "").first(), column)
-            except ArmwiseError:
-                table.note(f"{table.label(column)} is not read as the {role}; to see why, name it with --{role}")
-                return None
-        return column
+        if column is None or role not in _NUMBERS or role in self._log.layout.columns:
+            return column
+        sample = table.sample_batch(column)
+        sample = sample.filter(~(cells.blank(sample[column]) | cells.missing(sample[column])))
+        if role == "position":
+            fits = _are_positions(cells.as_numbers(sample[column])).all()
+        else:
+            fits = not len(sample) or sample[column].str.contains(r"\d").any()
+        if not fits:
+            table.note(f"{table.label(column)} is not read as the {role}; to see why, name it with --{role}")
+        return column if fits else None
 
     def _code(self, key: str, written: str) -> int:
         value = self._log.name(written)
@@ -52,11 +57,14 @@ class Details:
         return self.values[key].setdefault(value, len(self.values[key]))
 
 
+def _are_positions(numbers: pl.Series) -> pl.Series:
+    return ((numbers == numbers.round()) & numbers.is_between(1, 1e9)).fill_null(False)
+
+
 def _positions(batch: Batch, column: int) -> pl.Series:
     """0 where there is none."""
     numbers = cells.as_numbers(batch[column])
-    whole = (numbers == numbers.round()) & numbers.is_between(1, 1e9)
-    wrong = batch.filter(~whole.fill_null(False) & batch[column].is_not_null())
+    wrong = batch.filter(~_are_positions(numbers) & batch[column].is_not_null())
     wrong.refuse(~cells.missing(wrong[column]), column, "is not a position; write a whole number, counting from 1")
     return numbers.fill_null(0).cast(pl.Int64)
 

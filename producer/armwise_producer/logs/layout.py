@@ -169,9 +169,10 @@ class LogTable:
         header = max(found, key=found.__getitem__, default=None)
         if header is None or rows[header] & key & usual:
             return header
-        if self._key[0].isdigit() and any(is_data(head, place) for place in (header, header - 1) if place >= 0):
-            return None  # the number of a column, which a cell happens to hold
-        return None if is_data(head, header) and sum(self._key[0] in row.cells for row in head) > 1 else header
+        # An option's value, such as `--arm 2` or `--arm Red`, can also match a cell of a table that has no header.
+        among_data = is_data(head, header) or (header > 0 and is_data(head, header - 1))
+        has_values = any(map(str.isdigit, rows[header])) or sum(bool(key & names) for names in rows) > 1
+        return None if among_data and has_values else header
 
     def _named(self, name: str, *, feature: bool = False) -> int:
         """The column with this name, or else this number."""

@@ -25,7 +25,7 @@ def totals_id(totals: pl.DataFrame) -> str:
 
 
 def import_records(campaign: str, import_id: str, totals: pl.DataFrame, features: Sequence[str]) -> list[Totals]:
-    """As many records as the limit on a line calls for. Only the last has the import's own id: it marks it as whole."""
+    """As many records as the limit on a line calls for."""
     if totals["arm"].n_unique() > MAX_ARMS or totals.height > MAX_ROWS:
         raise ArmwiseError(
             f"campaign {campaign!r} would get over {MAX_ARMS:,} arms, or over {MAX_ROWS:,} combinations of arm, hour "
@@ -40,8 +40,7 @@ def import_records(campaign: str, import_id: str, totals: pl.DataFrame, features
                 parts.append([])
                 size = row_size
             parts[-1].append(row)
-        ids = [*(f"{import_id}/{part}" for part in range(1, len(parts))), import_id]
-        records = (Totals(campaign, id, rows=rows) for id, rows in zip(ids, parts, strict=True))
+        records = (Totals(campaign, import_id, rows=rows, part=n, parts=len(parts)) for n, rows in enumerate(parts, 1))
         return [msgspec.json.decode(encode(record), type=Totals) for record in records]  # checked as a consumer will
     except (msgspec.ValidationError, UnicodeError) as error:
         raise ArmwiseError(f"campaign {campaign[:60]!r} cannot take this import: {error}") from None
@@ -52,9 +51,7 @@ def _rows(totals: pl.DataFrame, declared: Sequence[str]) -> list[ImportedRow]:
     features = {name: CONTEXT + name for name in sorted(declared) if CONTEXT + name in totals}
     absent = {"time": None, "position": 1, "conversions": 0.0, "revenue": 0.0}
     totals = totals.with_columns(pl.lit(value).alias(name) for name, value in absent.items() if name not in totals)
-    totals = totals.sort("time", "arm", "position", *features.values())
-    whole = pl.col("conversions").cum_sum().round()  # so that an arm's fractions add up, and are not each rounded away
-    totals = totals.with_columns(whole.diff().fill_null(whole).over("arm").cast(pl.Int64), pl.col("revenue").round(6))
+    totals = _with_whole_conversions(totals.sort("time", "arm", "position", *features.values()))
     return [
         ImportedRow(
             row["arm"],
@@ -68,3 +65,16 @@ def _rows(totals: pl.DataFrame, declared: Sequence[str]) -> list[ImportedRow]:
         )
         for row in totals.filter(pl.any_horizontal(pl.col(MEASURES) > 0)).iter_rows(named=True)
     ]
+
+
+def _with_whole_conversions(totals: pl.DataFrame) -> pl.DataFrame:
+    """Ad platforms credit fractions of a conversion, but a campaign counts whole ones, each with its revenue.
+
+    So each arm's running total is rounded, and a row that is left with none hands its revenue to the latest that has.
+    """
+    earned = (pl.col("revenue").cum_sum() > 0).cast(pl.Int64)
+    totals = totals.with_columns(so_far=pl.col("conversions").cum_sum().round().cast(pl.Int64).clip(earned).over("arm"))
+    so_far = pl.col("so_far")
+    conversions = (so_far - so_far.shift(fill_value=0)).over("arm")
+    revenue = pl.when(conversions > 0).then(pl.col("revenue").sum().over("arm", "so_far").round(6)).otherwise(0.0)
+    return totals.with_columns(conversions=conversions, revenue=revenue)

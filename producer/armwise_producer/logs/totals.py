@@ -68,9 +68,9 @@ def _sum_log(log: LogTable, names: Names, details: Details) -> pl.DataFrame:
     """Watches for a table of totals whose impressions go by another name."""
     table, hint = log.table, "if this is a table of totals, name its column of impressions with --impressions"
     if log.layout.clicks is None and (reward := log.column("reward")) is not None:
-        sample = table.sample_batch(reward).first(-1)  # the last may hold a log's totals
+        sample = table.sample_batch(reward)
         problem = f"is more than the one click that a row of a log may have; {hint}"
-        sample.refuse(cells.as_numbers(sample[reward]) > 1, reward, problem)
+        sample.refuse(cells.as_numbers(sample[reward][:-1]) > 1, reward, problem)  # the last may hold a log's totals
     rows = pl.DataFrame(read_impressions(log, names, details), nan_to_null=True).rename({"click": "clicks"})
     totals = _summed(_by_hour(rows).with_columns(impressions=1))
     if log.layout.clicks is None and totals["arm"].n_unique() == rows.height:

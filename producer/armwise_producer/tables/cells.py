@@ -18,7 +18,6 @@ BLANK = r"^[-\u2013\u2014]{0,3}$"  # ad platforms write `--` where there is noth
 
 _CURRENCY = r"^(?:[A-Z]{3}|[A-Z]{0,2}\p{Sc})\s*|\s*(?:[A-Z]{3}|\p{Sc})$"
 _GROUPED = r"^[1-9]\d{{0,2}}(?:[{mark}\s'\u2019]\d{{2,3}})*[{mark}\s'\u2019]\d{{3}}(?:[{point}]\d+)?$"
-_SURE_DECIMALS = r"[{point}](?:\d{{1,2}}|\d{{4,}})$|(?:^0|\d{{4}})[{point}]"
 
 
 def text(cells: pl.Series) -> pl.Series:
@@ -92,22 +91,14 @@ def propensities(batch: Batch, column: int) -> Floats:
 
 
 def quantities(batch: Batch, column: int, *, whole: bool = False) -> pl.Series:
-    """Numbers that may have their thousands marked; null for anything else.
-
-    The decimal mark is the one that some cell proves, as `2,5` does. Failing that it is a comma in a file with
-    semicolons, and a point in any other.
-    """
-    cells = batch[column]
+    """Numbers that may have their thousands marked, or a currency; null for anything else."""
+    cells, point = batch[column], batch.table.decimal_mark
     if cells.dtype != pl.String:
         return as_numbers(cells)
-    usual = "," if batch.table.sheet.separator == ";" else "."
-    plain = cells.cast(pl.Float64 if usual == "." and not whole else pl.Int64, strict=False)
+    plain = cells.cast(pl.Float64 if point == "." and not whole else pl.Int64, strict=False)
     if plain.null_count() == cells.null_count():
         return as_numbers(plain)
-    written = text(cells) if whole else text(cells).str.replace(_CURRENCY, "")
-    proven = [point for point in ".," if not whole and written.str.contains(_SURE_DECIMALS.format(point=point)).any()]
-    point = proven[0] if len(proven) == 1 else usual
-    mark = "," if point == "." else "."
+    written, mark = text(cells) if whole else text(cells).str.replace(_CURRENCY, ""), "," if point == "." else "."
     if whole:
         doubtful = written.str.contains(rf"^[1-9]\d{{0,2}}(?:[{point}]\d{{3}})+$")
         batch.refuse(doubtful, column, "could be thousands or decimals; write counts as plain digits")

@@ -36,7 +36,8 @@ class DelimitedSheet:
         if stated := _STATED_SEPARATOR.match(start):
             self.separator, lines[0] = stated[1], "\n"
         else:
-            dialect = clevercsv.Detector().detect("".join(lines[:60])[:10_000], delimiters="\t;,| ")
+            sample = "".join(lines[:60])[:10_000].replace("\0", "")
+            dialect = clevercsv.Detector().detect(sample, delimiters="\t;,| ")
             self.separator = (dialect and dialect.delimiter) or ","
         rows = (row for row in self._rows(lines, 1, padded=True, strict=False) if filled_width(row[1]))
         self.head = [Row(number, [cell.strip() for cell in cells]) for number, cells, _ in islice(rows, HEAD_ROWS)]

@@ -5,6 +5,7 @@ import stat
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
@@ -26,6 +27,7 @@ TOTAL = (
 # where the sheet does not hold the table that is wanted.
 HeaderFinder = Callable[[Sequence[Row]], int | None]
 
+_DECIMAL = r"^\p{{Sc}}?(0[{0}]\d+|\d[\d\s{1}]*[{0}](\d\d?|\d{{4,}}))\s*[%\p{{Sc}}]?$"  # no thousands look like this
 _VALUE = re.compile(r"(?i).*\d|(true|false|yes|no)$")
 
 
@@ -56,6 +58,13 @@ class Table:
         if self.sheet.separator == ",":  # here one cell too many is more likely an unquoted 2,551
             return firsts == [str(number) for number in range(1, len(firsts) + 1)]
         return len({first for first in firsts if first.isdigit() and first != "0"}) == len(firsts)
+
+    @cached_property
+    def decimal_mark(self) -> str:
+        """The one that the first rows prove, as `2,5` does. Failing that, a comma in a file with semicolons."""
+        cells = pl.Series([cell for row in self.sample for cell in row.cells], dtype=pl.String)
+        proven = [point for point, mark in (".,", ",.") if cells.str.contains(_DECIMAL.format(point, mark)).any()]
+        return proven[0] if len(proven) == 1 else "," if self.sheet.separator == ";" else "."
 
     def error(self, problem: str) -> ArmwiseError:
         return ArmwiseError(f"{self.sheet.name}: {problem}")
@@ -128,9 +137,6 @@ class Batch:
 
     def filter(self, kept: pl.Series) -> "Batch":
         return replace(self, frame=self.frame.filter(kept))
-
-    def first(self, rows: int = 1) -> "Batch":
-        return replace(self, frame=self.frame.head(rows))
 
     def without_total(self) -> "Batch":
         self.table.note(f"row {self.row(-1)} holds totals, and is left out")

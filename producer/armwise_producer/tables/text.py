@@ -36,6 +36,8 @@ class TextFile:
         except UnicodeDecodeError as error:
             near = ascii(error.object[max(error.start - 15, 0) : error.end + 15])[1:]
             raise ArmwiseError(f"{self.name}: the text is not {self.encoding} near {near}; save it as UTF-8") from None
+        except UnicodeError as error:
+            raise ArmwiseError(f"{self.name}: {error}; save it as UTF-8") from None
         except (EOFError, zlib.error, gzip.BadGzipFile):
             raise ArmwiseError(f"{self.name}: the gzip file is cut short or damaged; copy it again") from None
 
