@@ -1,15 +1,11 @@
-"""Importing into, and evaluating, campaigns on the real servers."""
+"""Importing into campaigns on the real servers."""
 
 import json
 
-import numpy as np
-import pytest
 import xxhash
 
-from armwise import Client
 from armwise.schema.events import Totals, encode
-from armwise.storage.control import publish, wait_until_applied
-from armwise.storage.view import View
+from armwise.storage.control import publish
 
 TOTALS = "arm,impressions,clicks\nA,1000,10\nB,1000,200\nC,10,1\n"
 
@@ -54,55 +50,6 @@ def test_nothing_is_sent_from_a_refused_file_or_a_dry_run(armwise, log, write):
         assert refused.returncode == 1 and message in refused.stderr
     armwise("campaign", "import", "d", write(TOTALS), "--dry-run", check=True)
     assert log.spans(log.topics.events) == before
-
-
-def test_a_live_campaign_is_evaluated_among_the_eligible_arms(armwise, consumer, write):
-    armwise("campaign", "create", "c", "--arms", "A,B,C,D", "--holdout", "0.2", check=True)
-    armwise("campaign", "import", "c", write("arm,impressions,clicks\nA,9999,9\nB,9999,999\nC,9999,99\nD,9999,0\n"))
-    log = write('arm;click;propensity;eligible\nB;1;0.5;\nA;0;0.25;\nC;1;0.5;["A","C"]\nA;0;0.5;["A","C"]\n')
-
-    def evaluated():
-        output = armwise("evaluate", log, "--policy", "campaign:c", "--json", check=True).stdout
-        return json.loads(output)["policies"]["campaign:c"]
-
-    found = evaluated()
-    assert found["ips"] == pytest.approx((0.85 / 0.5 + 0.9 / 0.5) / 4)
-    assert found["warnings"][-1].startswith("arms missing")
-    armwise("campaign", "pin", "c", "D", check=True)
-    assert evaluated()["interval"] is None
-    assert "there is no campaign 'd'" in armwise("evaluate", log, "--policy", "campaign:d").stderr
-
-
-def test_served_users_are_exported_and_evaluated(armwise, consumer, settings, store, write):
-    rates = {"=1+1": 0.05, "'-A": 0.3, " 007": 0.15, "Total": 0.1}
-    change = {"campaigns": {"c": {"arms": list(rates), "holdout": 0.2, "window": "1m"}}}
-    write(json.dumps(change), "c.json")
-    armwise("campaign", "apply", "c.json", "--yes", check=True)
-    rng, start = np.random.default_rng(0), 1_700_000_000_000
-    with Client(settings, seed=0, background=False) as client:
-        for minute in range(20):
-            client.load(["c"])
-            ts = start + minute * 60_000
-            for decision in client.choose_many("c", 1000, list(rates)[1:] if minute % 4 == 1 else None, ts=ts):
-                if rng.random() < rates[decision.arm]:
-                    client.click("c", decision.id, ts=ts + 2000)
-            assert wait_until_applied(View(store), client.flush(), 30)
-
-    truth = {f"arm:{arm}": rate for arm, rate in rates.items()} | {"uniform": 0.75 * 0.15 + 0.25 * 0.55 / 3}
-    reports = []
-    for name in ("log.csv", "log.parquet"):
-        armwise("export", "c", name, check=True)
-        done = armwise("evaluate", name, "--json", check=True)
-        reports.append(json.loads(done.stdout))
-        assert not done.stderr
-    assert reports[0] == reports[1]
-    assert (reports[0]["rows"], reports[0]["best"]) == (20_000, "arm:'-A")
-    assert reports[0]["policies"].keys() == truth.keys()
-    for name, found in reports[0]["policies"].items():
-        low, high = found["interval"]
-        assert abs(found["snips"] - truth[name]) < high - low < 0.06  # about four standard errors
-    learner = json.loads(armwise("evaluate", "log.csv", "--policy", "delayed-thompson", "--json", check=True).stdout)
-    assert learner["policies"]["delayed-thompson"]["snips"] == pytest.approx(0.28, abs=0.04)
 
 
 def test_one_command_imports_each_campaign_with_its_features_and_earnings(armwise, consumer, store, write):

@@ -81,8 +81,6 @@ def play_embedded(plans: Sequence[Plan], seed: int, least_step: int = 1) -> tupl
 
         def wait(positions: Sequence[Position]) -> None:
             world.consume()
-            for partition, offset in positions:
-                world.log.trim(world.log.topics.events, partition, offset)  # nothing reads them again
 
         played = []
         for plan in plans:

@@ -54,7 +54,8 @@ def replay(log: Decisions, policy: PolicyName, reward: Reward, seed: int) -> Est
     for start, end in pairwise(cuts):
         batch = rows[start:end]
         chances = runs.chances(batch, decisions=expected * len(batch) / len(rows))
-        times_kept = np.concatenate([rng.random(chances[:half].shape) < chances[:half], rng.poisson(chances[half:])])
+        as_logged = rng.random(chances[:half].shape) < chances[:half]
+        times_kept = np.concatenate([as_logged, rng.poisson(chances[half:])], dtype=np.int64)
         runs.show(batch, times_kept)
         sums += times_kept @ np.vander(rewards[batch] / highest, 3, increasing=True)
 

@@ -44,7 +44,7 @@ class Learner:
             requests = offered._replace(values=self._counts.values_of(campaign, segment), bids=bids)
             chosen = _apportion(self._contender.shares(beliefs, requests, step.requests), users, offered, self._random)
             segment = segment.repeat(offered.sizes)
-            np.add.at(shown, (offered.arms, slot, segment), chosen)
+            np.add.at(shown[:, slot], (offered.arms, segment), chosen)
             if slot + 1 < len(world.slots):
                 filled = (chosen > 0) & (offered.sizes > 1).repeat(offered.sizes)
                 offered, segment, users = _without_each(offered, filled), segment[filled], chosen[filled]

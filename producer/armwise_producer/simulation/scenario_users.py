@@ -98,9 +98,8 @@ class ScenarioUsers:
         if (delays := self._scenario.delay) is None:
             return np.zeros(len(arms), np.int64)
         shares, scales = self._uniform(arms, numbers, _Draw.CLICK_DELAY), self._delay_scales[arms]
-        return np.rint(1000 * scales * delays.quantile_within(shares, self._scenario.window_s / scales)).astype(
-            np.int64
-        )
+        seconds = scales * delays.quantile_within(shares, self._scenario.window_s / scales)
+        return np.asarray(np.rint(1000 * seconds), np.int64)
 
     def _conversions(self, clicks: Outcomes, numbers: Ints) -> Outcomes:
         about, delay = self._scenario.conversions, clicks.delay
