@@ -36,6 +36,13 @@ def time_buckets(times: Ints, clocks: Ints, fine: Bools) -> tuple[Ints, Ints]:
     return start_of(first << level), start_of(first + 1 << level)
 
 
+def fine_start(times: Ints, clocks: Ints | int) -> Ints:
+    """Quicker than `time_buckets`, for the start of a bucket that is the fine one or lies within it."""
+    ticks = tick_of(times)
+    level = np.frexp((clocks * _TICKS // _MILLIS - ticks).clip(1 << _FINE_BITS, 1 << _FINE_BITS + _HOUR_LEVEL))[1]
+    return start_of(ticks & -1 << level - (_FINE_BITS + 1))
+
+
 def size_buckets(sizes: Ints) -> tuple[Ints, Ints]:
     """For delays and order values: single units up to 16, and then eight buckets to each doubling."""
     level = width_level(np.zeros_like(sizes), sizes, _FINE_BITS)

@@ -30,6 +30,7 @@ class Measure(IntEnum):
 
 RETRACTED = 8  # added to a measure, for the events that were taken back
 
+_SCRAMBLE = 0x2545F4914F6CDD1D  # any large odd number
 _LARGE_VALUE = 2.0**61  # rows are left unmerged rather than let a sum of values overflow
 
 
@@ -94,16 +95,24 @@ def for_cell_and_arm(rows: Rows) -> Rows:
     return Rows.joined([rows, rows._replace(cell=cells.in_all_contexts(rows.cell))])
 
 
-def impressions(cell: Ints, ts: Ints) -> Rows:
-    """There are many, so those that share a cell and a tick are added up straight away."""
-    order, firsts = _groups(cell, buckets.tick_of(ts))
-    ts = ts[order]
-    time = buckets.start_of(buckets.tick_of(ts[firsts]))
-    counts = np.diff(firsts, append=len(ts))
-    after = (ts - time.repeat(counts)).astype(np.float64)
-    rows = Rows.of(cell[order[firsts]], Measure.IMPRESSIONS, time, counts)
-    moments = np.add.reduceat(after, firsts), np.add.reduceat(after * after, firsts)
-    return for_cell_and_arm(rows._replace(time_sum=moments[0], time_squares=moments[1]))
+def impressions(cell: Ints, ts: Ints, clocks: Ints | int = 0) -> Rows:
+    """There are many, so most of those that share a cell and a fine bucket are added up straight away.
+
+    Without their campaigns' `clocks`, the buckets are single ticks. A hash table finds for each impression one that
+    stands for its group. Where two groups collide, the impressions of one stay apart, and merging adds them up later.
+    """
+    time = buckets.fine_start(ts, clocks)
+    bits, each = len(ts).bit_length() + 1, np.arange(len(ts))
+    slot = ((cell * _SCRAMBLE + time) * _SCRAMBLE >> 64 - bits) & (1 << bits) - 1
+    table = np.empty(1 << bits, np.int64)
+    table[slot] = each
+    leader = table[slot]
+    leader = np.where((cell[leader] == cell) & (time[leader] == time), leader, each)
+
+    leaders, after = np.flatnonzero(leader == each), (ts - time).astype(np.float64)
+    rows = Rows.of(cell[leaders], Measure.IMPRESSIONS, time[leaders], np.bincount(leader)[leaders])
+    rows.time_sum[:], rows.time_squares[:] = (np.bincount(leader, moment)[leaders] for moment in (after, after * after))
+    return for_cell_and_arm(rows)
 
 
 def clicks(cell: Ints, ts: Ints, delays: Ints) -> Rows:

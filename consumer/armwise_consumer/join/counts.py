@@ -15,6 +15,7 @@ from armwise_consumer.join.registry import NO_CAMPAIGN, CampaignRegistry
 _LEAST_RECENT_BYTES = 16_384  # recent rows are merged once they take this much, and twice as much as the merged ones
 _MERGE_BYTES = 4 << 20  # of recent rows in one commit, beyond twice what the commit itself adds
 _CAMPAIGNS_AT_ONCE = 200
+_RUNS_AT_ONCE = 8  # of impressions; so many stay in cache
 
 ChangedArms = dict[CampaignState, dict[int, ArmTotals]]
 
@@ -22,7 +23,7 @@ ChangedArms = dict[CampaignState, dict[int, ArmTotals]]
 class Counts:
     def __init__(self, registry: CampaignRegistry) -> None:
         self._registry = registry
-        self._impressions: list[tuple[Ints, Ints]] = []  # cells and times
+        self._impressions: list[tuple[Ints, Ints, Ints]] = []  # campaigns' rows, cells and times
         self._rows: list[Rows] = []
         self.changed: set[CampaignState] = set()  # whose evidence differs; whoever fits them clears this and the next
         self.changing_fast: set[CampaignState] = set()  # those of them in which an arm's total has moved by an eighth
@@ -38,7 +39,7 @@ class Counts:
         unstarted = columns.first[row] == 0
         columns.first[row[unstarted]] = ts[unstarted]
         np.minimum.at(columns.first, row, ts)
-        self._impressions.append((cell, ts))
+        self._impressions.append((row, cell, ts))
 
     def add(self, rows: Rows) -> None:
         self._rows.append(rows)
@@ -58,8 +59,9 @@ class Counts:
 
     def settle(self) -> tuple[list[Command], ChangedArms]:
         """Add up what has been counted. Returns the writes for the rows, and the arms whose totals have changed."""
-        if self._impressions:
-            self._rows.append(counts.impressions(*map(np.concatenate, zip(*self._impressions, strict=True))))
+        for start in range(0, len(self._impressions), _RUNS_AT_ONCE):
+            row, cell, ts = map(np.concatenate, zip(*self._impressions[start : start + _RUNS_AT_ONCE], strict=True))
+            self._rows.append(counts.impressions(cell, ts, self._registry.columns.impression_clock[row]))
         if not self._rows:
             return [], {}
         rows = self._merged(Rows.joined(self._rows))
