@@ -1,7 +1,7 @@
 FROM python:3.13-slim
 
 COPY . /usr/src/armwise
-RUN pip install --no-cache-dir '/usr/src/armwise[fast]' \
+RUN pip install --no-cache-dir '/usr/src/armwise[aws,fast]' \
     && useradd --uid 10001 --create-home --home-dir /var/lib/armwise armwise
 
 USER 10001

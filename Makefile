@@ -3,7 +3,7 @@
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo test lint faults bench setup servers pins
+.PHONY: demo test lint faults kafkas oldest bench setup servers pins
 
 demo: .venv/.has-armwise
 	$(BIN)/armwise demo
@@ -23,6 +23,20 @@ faults: servers
 	$(BIN)/python -m tests.faults.takeover
 	$(BIN)/python -m tests.faults --seed $(SEED)
 
+# What depends on the broker's release, on the oldest that armwise supports, a 3.x and the newest.
+kafkas: servers
+	for version in 2.8.2 3.6.2 4.4.0; do \
+		ARMWISE_TEST_KAFKA_VERSION=$$version $(BIN)/pytest tests/adapters/test_log_contract.py \
+			tests/adapters/test_kafka.py tests/consumer/test_consume.py || exit; \
+	done
+
+# The tests on the lowest version of each dependency that pyproject.toml allows. The test tools stay at their newest.
+oldest: setup
+	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python .venv/oldest
+	$(BIN)/uv pip compile pyproject.toml --quiet --extra fast --resolution lowest-direct --no-deps -o .venv/oldest/pins.txt
+	$(BIN)/uv pip install --quiet --python .venv/oldest --constraint .venv/oldest/pins.txt --editable '.[dev]'
+	.venv/oldest/bin/pytest
+
 bench: servers
 	@scripts/need wrk
 	$(BIN)/python -m benchmarks
@@ -32,7 +46,7 @@ setup: servers
 
 servers: .venv/.has-dev
 	@scripts/need redis-server java mvn
-	@$(BIN)/python -c 'from tests.servers.jars import kafka_jars; kafka_jars()'
+	@$(BIN)/python -c 'from tests.servers.jars import OLDEST, kafka_jars; kafka_jars(); kafka_jars(OLDEST)'
 
 # After a change to the dependencies in pyproject.toml. Versions that are still allowed stay as they are.
 pins:

@@ -10,17 +10,17 @@ class Certificates:
 
     KEY_PASSWORD = "key-hunter2"
 
-    def __init__(self, folder):
+    def __init__(self, folder, name=f"IP:{HOST}"):
         self.ca, self.stranger, self.cert, self.key, self.locked_key, self.key_and_cert = (
             folder / f"{name}.pem" for name in ("ca", "stranger", "cert", "key", "locked-key", "key-and-cert")
         )
         for authority in (self.ca, self.stranger):
-            _issue(authority, authority.with_suffix(".key"), "-addext", "keyUsage=critical,keyCertSign")
+            _issue(authority, authority.with_suffix(".key"))  # with no key usage, which strict checking demands
         _issue(
             self.cert,
             self.key,
             *("-CA", self.ca, "-CAkey", self.ca.with_suffix(".key")),
-            *("-addext", f"subjectAltName=IP:{HOST}", "-addext", "basicConstraints=CA:FALSE"),
+            *("-addext", f"subjectAltName={name}", "-addext", "basicConstraints=CA:FALSE"),
         )
         _openssl("pkey", "-in", self.key, "-out", self.locked_key, "-aes256", "-passout", f"pass:{self.KEY_PASSWORD}")
         self.key_and_cert.write_text(self.key.read_text() + self.cert.read_text())

@@ -14,6 +14,7 @@ from armwise.errors import ArmwiseError
 from tests.adapters.failing import PASSWORD, refusal, retry
 from tests.adapters.reading import Member, append, changed, scanned
 from tests.servers import wait_until
+from tests.servers.kafka import run_java
 
 
 @pytest.fixture
@@ -81,8 +82,8 @@ def test_wrong_credentials_say_so_and_are_not_waited_for(settings, secured_broke
         ({"kafka_username": "nobody", "kafka_sasl_mechanism": "PLAIN"}, "user name or password"),
         (plain | {"kafka_sasl_mechanism": "PLAIN"}, "does not offer PLAIN"),
         ({"kafka_ca_file": None}, "certificate was not accepted"),
-        ({"kafka_ca_file": certificates.stranger}, "certificate was not accepted"),
-        ({"kafka": settings.kafka.replace("127.0.0.1", "localhost")}, "certificate was not accepted"),
+        ({"kafka_ca_file": certificates.stranger}, "certificate was not accepted (unable to get local issuer"),
+        ({"kafka": settings.kafka.replace("127.0.0.1", "localhost")}, "was not accepted (Hostname mismatch"),
         (mutual | {"kafka_cert_file": None, "kafka_key_file": None}, "certificate was not accepted"),
         (mutual | {"kafka_key_password": None}, "cannot load"),
         ({"kafka_ca_file": certificates.key}, "cannot load"),
@@ -102,6 +103,7 @@ def test_an_account_that_may_not_create_or_alter_works_with_topics_that_exist(
     wait_until(lambda: "would not create" in refusal(log.ensure_topics), timeout=20)
     admin.create_topics(list(log.topics[:3]), wait_for_metadata=True)
     assert log.ensure_topics() == 1
+    assert f"could not check that {log.topics.events} has cleanup.policy=delete" in caplog.text
     assert "denied access" in refusal(append, log, [b"x"])
 
     grant(ResourceType.TOPIC, ACLOperation.DESCRIBE_CONFIGS, ACLOperation.WRITE)
@@ -117,3 +119,30 @@ def test_an_account_that_may_not_create_or_alter_works_with_topics_that_exist(
 
     grant(ResourceType.TOPIC, ACLOperation.READ)
     assert works(lambda: scanned(log)) == opened(Member(log)).read(1) == [b"x"]
+
+
+def test_reading_outside_a_group_takes_no_permission_on_groups(settings, reader, grant, opened):
+    owner = opened(KafkaLog(settings))
+    owner.ensure_topics()
+    append(owner, [b"x"])
+    grant(ResourceType.TOPIC, ACLOperation.READ)
+    guest = opened(KafkaLog(changed(settings, kafka_username="guest", kafka_client=reader)))
+    works(lambda: guest.spans(guest.topics.events))
+    assert scanned(guest) == [b"x"]
+
+
+def test_quotas_are_waited_for(settings, secured_broker, opened, monkeypatch):
+    """Over Kafka's window of ten seconds, a megabyte at this rate earns a delay of about two more."""
+    quotas = "producer_byte_rate=80000,consumer_byte_rate=80000"
+    limit = ["--alter", "--add-config", quotas, "--entity-type", "users", "--entity-name", "limited"]
+    run_java("org.apache.kafka.tools.ConfigCommand", "--bootstrap-server", secured_broker.address, *limit)
+    for module in "publisher", "log":
+        monkeypatch.setattr(f"armwise.adapters.kafka.{module}.PATIENCE", 1)
+    log = opened(KafkaLog(changed(settings, kafka_username="limited", kafka_sasl_mechanism="PLAIN")))
+    log.ensure_topics()
+    values = [secrets.token_bytes(size) for size in (330_000, 330_000, 330_000, 1000)]
+    publisher = opened(log.publisher())
+    for value in values:
+        publisher.send(log.topics.events, value).result()
+    assert publisher._producer._client._sender._client._manager.throttled_until, "no quota was met"
+    assert scanned(log) == values

@@ -5,6 +5,7 @@ import pytest
 from armwise.adapters.redis import RedisStore
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError, Unavailable
+from tests.adapters.certificates import Certificates
 from tests.adapters.cluster import USERS, Cluster, tls_config
 from tests.adapters.failing import PASSWORD, refusal, retry
 from tests.servers import Redis, Sentinel, free_port, wait_until
@@ -82,11 +83,11 @@ def test_keys_carry_the_namespace_and_a_hash_tag(redis, connect):
     store.homes(4)
     store.commit(3, None, "a", [("SET", "k", "v")])
     assert sorted(redis.call("KEYS", "*")) == ["armwise:meta", "armwise:{3}:k", "armwise:{3}:token"]
-    assert redis.call("GET", "armwise:meta") == '{"format":1,"homes":4}'
+    assert redis.call("GET", "armwise:meta") == '{"format":2,"homes":4}'
 
 
 @pytest.mark.parametrize(
-    ("stored", "message"), [('{"format":2}', "format 2.*upgrade"), ("junk", "damaged"), ('{"format":1}', "damaged")]
+    ("stored", "message"), [('{"format":9}', "format 9.*upgrade"), ("junk", "damaged"), ('{"format":1}', "damaged")]
 )
 def test_state_of_another_format_is_refused(redis, connect, stored, message):
     redis.call("SET", "armwise:meta", stored)
@@ -194,6 +195,15 @@ def test_tls_with_a_client_certificate(connect, certificates):
             f"rediss://{HOST}:{port}?ssl_ca_certs={certificates.key}&{ours}",
         ]:
             assert "certificate" in refusal(connect(url).homes)
+
+
+def test_a_clusters_nodes_may_have_certificates_for_the_urls_name_alone(connect, tmp_path):
+    named = Certificates(tmp_path, name="DNS:localhost")
+    with Cluster(certificates=named) as cluster:  # its nodes announce their addresses
+        url = f"rediss+cluster://{cluster.hosts.partition(',')[0]}?ssl_ca_certs={named.ca}"
+        store = connect(url.replace(HOST, "localhost"))
+        assert all(store.commit(partition, None, "a", ADD) for partition in range(8))
+        assert "certificate was not accepted (IP address mismatch" in refusal(connect(url).homes)
 
 
 def test_one_server_is_not_taken_for_a_cluster(redis, connect):

@@ -4,8 +4,8 @@
 and has its data removed at the end of it.
 """
 
-from tests.servers.kafka import Broker, Brokers
+from tests.servers.kafka import Broker, Brokers, ZooKeeperBroker
 from tests.servers.process import free_port, wait_until
 from tests.servers.redis import Redis, Sentinel
 
-__all__ = ["Broker", "Brokers", "Redis", "Sentinel", "free_port", "wait_until"]
+__all__ = ["Broker", "Brokers", "Redis", "Sentinel", "ZooKeeperBroker", "free_port", "wait_until"]

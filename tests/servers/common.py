@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import redis
 
-from tests.servers.kafka import Broker
+from tests.servers.jars import VERSION
+from tests.servers.kafka import Broker, ZooKeeperBroker
 from tests.servers.redis import Redis
 
 
@@ -24,11 +25,11 @@ def common_servers():
         return
     from tests.servers.containers import engine_answers, kafka_container, redis_container
 
-    if engine_answers():
+    if engine_answers() and "ARMWISE_TEST_KAFKA_VERSION" not in os.environ:
         with redis_container() as url, kafka_container() as address:
             yield Servers(address, url, "testcontainers")
     else:
-        with Redis() as store, Broker() as broker:
+        with Redis() as store, ZooKeeperBroker(version=VERSION) if VERSION < "3" else Broker() as broker:
             yield Servers(broker.address, store.url, "programs")
 
 

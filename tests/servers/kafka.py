@@ -1,4 +1,4 @@
-"""Apache Kafka in KRaft mode: one broker, or a cluster."""
+"""Apache Kafka in KRaft mode, as one broker or a cluster; or one old broker with ZooKeeper."""
 
 import subprocess
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from confluent_kafka.admin import AdminClient
 
-from tests.servers.jars import kafka_jars
+from tests.servers.jars import OLDEST, VERSION, kafka_jars
 from tests.servers.process import HOST, Server, free_port, program, wait_until
 
 QUICK_START = ("-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData")
@@ -61,8 +61,7 @@ class Broker(Server):
         self._jvm = jvm
 
     def command(self):
-        properties = self.folder / "server.properties"
-        properties.write_text("".join(f"{key}={value}\n" for key, value in self.config.items()))
+        properties = _write_properties(self.folder, self.config)
         if not (self.folder / "data").exists():
             options = ["--cluster-id", _CLUSTER_ID, "--config", properties, *self._format_options]
             run_java("kafka.tools.StorageTool", "format", *options)
@@ -76,6 +75,47 @@ class Broker(Server):
             return len(admin.list_topics(timeout=30).brokers)
 
         wait_until(lambda: listed() == count, f"broker {self.node} to hear of the others")
+
+
+class ZooKeeper(Server):
+    """Only ever launched: its broker waits for it."""
+
+    def __init__(self, version):
+        super().__init__({"clientPortAddress": HOST, "clientPort": free_port(), "admin.enableServer": "false"})
+        self.address, self._version = f"{HOST}:{self.config['clientPort']}", version
+
+    def command(self):
+        properties = _write_properties(self.folder, self.config | {"dataDir": self.folder, "forceSync": "no"})
+        return _java(QUICK_START, "org.apache.zookeeper.server.ZooKeeperServerMain", properties, version=self._version)
+
+
+class ZooKeeperBroker(Server):
+    """A broker of a release before 4.0, with a ZooKeeper of its own that outlives its restarts."""
+
+    READY = "[KafkaServer id=1] started"
+
+    def __init__(self, config=None, version=OLDEST):
+        kraft = ("process.roles", "controller.listener.names")
+        super().__init__({key: value for key, value in node_config().items() if key not in kraft})
+        self.address, self._version, self._zookeeper = f"{HOST}:{free_port()}", version, ZooKeeper(version)
+        self.config |= {
+            "broker.id": 1,
+            "listeners": f"PLAINTEXT://{self.address}",
+            "zookeeper.connect": self._zookeeper.address,
+            "log.dirs": self.folder / "data",
+            **(config or {}),
+        }
+
+    def command(self):
+        return _java(QUICK_START, "kafka.Kafka", _write_properties(self.folder, self.config), version=self._version)
+
+    def __enter__(self):
+        self._zookeeper.launch()
+        return super().__enter__()
+
+    def close(self):
+        super().close()
+        self._zookeeper.close()
 
 
 class Brokers(Sequence):
@@ -116,5 +156,14 @@ def run_java(main, *arguments):
     return done.stdout
 
 
-def _java(jvm, main, *arguments):
-    return [program("java"), *jvm, "-cp", kafka_jars() / "*", main, *arguments]
+def _write_properties(folder, config):
+    (properties := folder / "server.properties").write_text(
+        "".join(f"{key}={value}\n" for key, value in config.items())
+    )
+    return properties
+
+
+def _java(jvm, main, *arguments, version=VERSION):
+    jars = kafka_jars(version)
+    logger = next(jars.glob("slf4j-simple*"))  # first, since old releases bring one that prints nothing unless set up
+    return [program("java"), *jvm, "-cp", f"{logger}:{jars}/*", main, *arguments]

@@ -1,5 +1,6 @@
 """TLS as every adapter uses it."""
 
+import re
 import ssl
 from pathlib import Path
 
@@ -32,3 +33,9 @@ def tls_context(
         ) from None
     context.verify_flags &= ~RELAXED_FLAG
     return context
+
+
+def openssl_reason(error: BaseException) -> str:
+    """OpenSSL's words for a refusal, in brackets after a space. The clients pass them on only inside their own."""
+    found = re.search(r"\[SSL: \w+\] (?:certificate verify failed: )?(.{1,200}?) \(_ssl\.c", str(error))
+    return f" ({found[1]})" if found else ""

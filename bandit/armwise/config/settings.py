@@ -3,17 +3,19 @@
 import os
 import re
 from datetime import timedelta
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, FilePath, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FilePath, SecretStr, field_validator, model_validator
 
 from armwise.config.durations import Duration
+from armwise.config.urls import plain_http_url
 from armwise.config.validation import validated
 from armwise.errors import ArmwiseError
 
 _SERVER = re.compile(
     r"(?:\w+://)?(?P<address>(?:\[[0-9A-Fa-f:.]+\]|[\w-]{1,63}(?:\.[\w-]{1,63})*\.?)(?::(?P<port>\d{1,5}))?)"
 )
+_EXTENSION = re.compile(r"([A-Za-z]+)=([^,\s]+)")
 
 
 class _FromEnvironment(BaseModel):
@@ -55,7 +57,7 @@ class Settings(_FromEnvironment):
     replicas: int = Field(3, ge=1, description="Most replicas of a topic that armwise creates.")
 
     kafka_tls: bool | None = Field(
-        None, description="Use TLS for Kafka: true or false. True by default with a user name or a certificate."
+        None, description="Use TLS for Kafka: true or false. True by default with any credentials or certificate."
     )
     kafka_ca_file: FilePath | None = Field(None, description="PEM authorities to trust, in place of the system's.")
     kafka_cert_file: FilePath | None = Field(None, description="PEM client certificate, for mutual TLS.")
@@ -66,13 +68,34 @@ class Settings(_FromEnvironment):
     kafka_sasl_mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = Field(
         "SCRAM-SHA-512", description="SCRAM-SHA-512, SCRAM-SHA-256 or PLAIN."
     )
+    kafka_oauth_token_url: Annotated[str, AfterValidator(plain_http_url)] | None = Field(
+        None, description="OAuth token endpoint. Setting it signs in with OAUTHBEARER."
+    )
+    kafka_oauth_client_id: str | None = Field(None, description="OAuth client id.")
+    kafka_oauth_client_secret: SecretStr | None = Field(None, description="OAuth client secret.")
+    kafka_oauth_scope: str | None = Field(None, description="OAuth scope to ask for.")
+    kafka_oauth_extensions: str | None = Field(None, description="SASL extensions, as key=value,key=value.")
+    kafka_oauth_ca_file: FilePath | None = Field(None, description="PEM authorities for the token endpoint.")
+    kafka_aws_region: str | None = Field(
+        None, pattern=r"^[a-z0-9-]+$", description="Region of an Amazon MSK cluster. Setting it signs in with IAM."
+    )
+
+    @property
+    def sasl_mechanism(self) -> str | None:
+        if self.kafka_oauth_token_url or self.kafka_aws_region:
+            return "OAUTHBEARER"
+        return self.kafka_sasl_mechanism if self.kafka_username else None
+
+    @property
+    def oauth_extensions(self) -> dict[str, str]:
+        return dict(_EXTENSION.findall(self.kafka_oauth_extensions or ""))
 
     @property
     def kafka_security_protocol(self) -> str:
         """Kafka's name for what the settings ask for."""
-        implied = self.kafka_username or self.kafka_ca_file or self.kafka_cert_file
+        implied = self.sasl_mechanism or self.kafka_ca_file or self.kafka_cert_file
         transport = "SSL" if (implied if self.kafka_tls is None else self.kafka_tls) else "PLAINTEXT"
-        return f"SASL_{transport}" if self.kafka_username else transport
+        return f"SASL_{transport}" if self.sasl_mechanism else transport
 
     @field_validator("kafka")
     @classmethod
@@ -89,6 +112,12 @@ class Settings(_FromEnvironment):
     def _whole_credentials(self) -> Self:
         self._both_or_neither("kafka_username", "kafka_password")
         self._both_or_neither("kafka_cert_file", "kafka_key_file")
+        self._both_or_neither("kafka_oauth_token_url", "kafka_oauth_client_id")
+        self._both_or_neither("kafka_oauth_client_id", "kafka_oauth_client_secret")
+        if sum(map(bool, (self.kafka_username, self.kafka_oauth_token_url, self.kafka_aws_region))) > 1:
+            raise ValueError("set only one of kafka_username, kafka_oauth_token_url and kafka_aws_region")
+        if _EXTENSION.sub("", self.kafka_oauth_extensions or "").strip(", "):
+            raise ValueError("write kafka_oauth_extensions as key=value,key=value")
         if self.kafka_tls is False and (self.kafka_ca_file or self.kafka_cert_file):
             raise ValueError("kafka_tls is false, so the certificates would not be used; drop one or the other")
         return self

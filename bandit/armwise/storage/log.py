@@ -11,6 +11,12 @@ from typing import NamedTuple, Protocol
 
 from armwise.arrays import Ints
 
+# A small compressed record can unpack to gigabytes. In place of one that is past these limits, readers give
+# `OVERSIZED`, which is no event, so that it is rejected and the next record counts.
+MAX_VALUE_BYTES = 8 << 20
+MAX_BATCH_BYTES = 1 << 30  # one `OVERSIZED` stands for all of a batch's records that end past this
+OVERSIZED = b"(left unread: the record unpacks to more than 8 MiB, or its batch to more than 1 GiB)"
+
 
 class Topics(NamedTuple):
     events: str

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from armwise.config.settings import RegistrySettings
 from armwise.schema.events import LONG_LINE, UNREADABLE, check_size, decode, encode
+from armwise.storage.log import OVERSIZED
 from armwise_producer.bridge.config import Section
 from armwise_producer.bridge.formats.decoder import Decoder, Names
 from armwise_producer.bridge.formats.json import JsonDecoder
@@ -46,6 +47,8 @@ class Mapper:
 
     def map(self, value: bytes, stamp: int, now: int) -> list[Result]:
         """Raises `Unavailable` if the record's schema cannot be fetched just now."""
+        if value == OVERSIZED:
+            return [Unmapped(0, OVERSIZED.decode())]
         try:
             documents = self.decoder.decode(value) if value else ()
         except ValueError as error:

@@ -1,6 +1,7 @@
 """Questions to the cluster, and the topics that armwise creates in it."""
 
 import logging
+import math
 import os
 import threading
 import time
@@ -14,7 +15,7 @@ from armwise.adapters.common import missing_topic
 from armwise.adapters.kafka.connection import PATIENCE, RETRY_MS, client_config, explain, is_passing
 from armwise.config.durations import millis
 from armwise.config.settings import Settings
-from armwise.errors import ArmwiseError
+from armwise.errors import ArmwiseError, Unavailable
 from armwise.storage.log import Span, Topics
 
 Answer = TypeVar("Answer")
@@ -22,13 +23,10 @@ Answer = TypeVar("Answer")
 _STAMP, _BY_BROKER = "message.timestamp.type", "LogAppendTime"
 _CLEANUP = "cleanup.policy"
 _SPREAD = 0.25  # seconds that a broker may take to hear of a new topic
+_RESTART_SECONDS = 15  # for which a broker in ZooKeeper mode that has just started may not know its topics
 # Kafka never compacts the segment that it is writing, which by default lasts a week or a gigabyte.
-_COMPACTED = {
-    _CLEANUP: "compact",
-    "segment.ms": 3_600_000,
-    "segment.bytes": 64 << 20,
-    "min.cleanable.dirty.ratio": 0.3,
-}
+_COMPACT_SOON = {"segment.ms": 3_600_000, "segment.bytes": 64 << 20, "min.cleanable.dirty.ratio": 0.3}
+_OPTIONAL = {*_COMPACT_SOON, "min.insync.replicas"}  # hosted services refuse some of these
 
 logger = logging.getLogger(__name__)
 
@@ -40,17 +38,20 @@ class Admin:
         self._settings = settings
         self._lock = threading.Lock()
         self._clients: dict[int, KafkaAdminClient] = {}  # by process: an inherited one would hang
+        self._lost_at = -math.inf  # when a client last gave up on the cluster
+        self._warned: set[str] = set()
 
     def ensure_topics(self, topics: Topics, homes: int | None) -> int:
         events, rejected, checkpoints, _ = topics
-        retained = {_CLEANUP: "delete", "retention.ms": millis(self._settings.retention)}
+        retained = {_CLEANUP: "delete", "retention.ms": millis(self._settings.retention), _STAMP: _BY_BROKER}
+        compacted = {_CLEANUP: "compact", _STAMP: _BY_BROKER, **_COMPACT_SOON}
         found = self._ask(events, lambda client: _describe(client, [events, rejected, checkpoints]))
         if events in found:
             self._check_configs(topics, found)
         else:
-            found |= self._create({events: retained | {_STAMP: _BY_BROKER}}, homes or self._settings.partitions)
+            found |= self._create({events: retained}, homes or self._settings.partitions)
             homes = homes or len(found[events]["partitions"])
-        others = {rejected: retained, checkpoints: _COMPACTED} if homes else {rejected: retained}
+        others = {rejected: retained, checkpoints: compacted} if homes else {rejected: retained}
         if missing := {topic: config for topic, config in others.items() if topic not in found}:
             found |= self._create(missing, homes or len(found[events]["partitions"]))
         return len(found.get(checkpoints, found[events])["partitions"])
@@ -59,7 +60,7 @@ class Admin:
         deadline = time.monotonic() + _SPREAD
         while not (found := self._ask(topic, lambda client: _describe(client, [topic]))):
             if time.monotonic() > deadline:
-                raise missing_topic(topic)
+                raise self._missing(topic)
             time.sleep(_SPREAD / 4)
         return found[topic]
 
@@ -83,27 +84,44 @@ class Admin:
         if client:
             client.close()
 
+    def _missing(self, topic: str) -> ArmwiseError:
+        client = self._clients.get(os.getpid())
+        if time.monotonic() - max(self._lost_at, client._manager.lost_at if client else math.inf) < _RESTART_SECONDS:
+            return Unavailable(f"Kafka at {self._settings.kafka} has just come back, and does not list {topic} yet")
+        return missing_topic(topic)
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            logger.warning("%s", message)
+
     def _create(self, configs: dict[str, Any], partitions: int) -> dict[str, Any]:
         """Create the topics unless somebody else just has, and describe them once every partition answers."""
         names = " and ".join(configs)
-        replicas = min(self._settings.replicas, len(self._ask(names, KafkaAdminClient.describe_cluster)["brokers"]))
+        replicas = min(self._settings.replicas, len(self._ask(names, lambda client: _metadata(client, []))["brokers"]))
         in_sync = {"min.insync.replicas": replicas // 2 + 1 if replicas > 2 else 1}
-        request = {
-            topic: {
-                "num_partitions": partitions,
-                "replication_factor": replicas,
-                "configs": {key: str(value) for key, value in (config | in_sync).items()},
-            }
-            for topic, config in configs.items()
-        }
-        for outcome in self._ask(names, lambda client: client.create_topics(request, raise_errors=False))["topics"]:
-            error = errors.for_code(outcome["error_code"])
-            if error not in (errors.NoError, errors.TopicAlreadyExistsError) and not is_passing(error()):
+        for topic, config in configs.items():
+            refusal = self._try_to_create(topic, partitions, replicas, config | in_sync)
+            if isinstance(refusal, errors.InvalidConfigurationError | errors.PolicyViolationError):
+                essential = {key: value for key, value in config.items() if key not in _OPTIONAL}
+                first, refusal = refusal, self._try_to_create(topic, partitions, replicas, essential)
+                if not refusal:
+                    logger.warning("created %s with only %s set (%s)", topic, ", ".join(essential), first.args[0])
+            if refusal:
                 raise ArmwiseError(
-                    f"Kafka at {self._settings.kafka} would not create topic {outcome['name']} "
-                    f"({outcome['error_message'] or error.message}); create it as docs/connecting.md shows"
+                    f"Kafka at {self._settings.kafka} would not create topic {topic} ({refusal.args[0]}); "
+                    "create it as docs/connecting.md shows"
                 )
         return self._ask(names, lambda client: _describe_ready(client, list(configs)))
+
+    def _try_to_create(self, topic: str, partitions: int, replicas: int, config: dict[str, Any]) -> Exception | None:
+        """Returns the broker's refusal, if there is one."""
+        texts = {key: str(value) for key, value in config.items()}
+        request = {topic: {"num_partitions": partitions, "replication_factor": replicas, "configs": texts}}
+        (outcome,) = self._ask(topic, lambda client: client.create_topics(request, raise_errors=False))["topics"]
+        kind = errors.for_code(outcome["error_code"])
+        error: Exception = kind(outcome["error_message"] or kind.message)
+        return None if kind in (errors.NoError, errors.TopicAlreadyExistsError) or is_passing(error) else error
 
     def _check_configs(self, topics: Topics, existing: Iterable[str]) -> None:
         """Somebody else may have made the topics. An account that may not see their configuration gets an empty one."""
@@ -111,22 +129,26 @@ class Admin:
         asked = [ConfigResource("topic", topic, {_STAMP: None, _CLEANUP: None}) for topic in existing]
         found = self._ask(events, lambda client: client.describe_configs(asked, config_filter="all"))["topic"]
         values = {(topic, key): entry["value"] for topic, config in found.items() for key, entry in config.items()}
+        if (events, _CLEANUP) not in values:
+            self._warn_once(
+                f"could not check that {events} has {_CLEANUP}=delete and {_STAMP}={_BY_BROKER}; "
+                "grant DescribeConfigs on it, since a compacted topic drops events unnoticed"
+            )
         if "compact" in values.get((events, _CLEANUP), ""):
             raise ArmwiseError(
                 f"topic {events} is compacted, so Kafka would drop events unnoticed; set its {_CLEANUP} to delete"
             )
         if values.get((checkpoints, _CLEANUP), "compact") != "compact":
-            logger.warning("%s will lose the copies that rebuild Redis; set its %s to compact", checkpoints, _CLEANUP)
-        if values.get((events, _STAMP), _BY_BROKER) != _BY_BROKER:
-            self._stamp_by_broker(events)
+            self._warn_once(f"{checkpoints} will lose the copies that rebuild Redis; set its {_CLEANUP} to compact")
+        # On the other topics, the broker's stamps keep it from refusing records from a machine whose clock is off.
+        unstamped = [topic for topic in found if values.get((topic, _STAMP), _BY_BROKER) != _BY_BROKER]
+        if events in [topic for topic in unstamped if not self._stamp_by_broker(topic)]:
+            self._warn_once(f"may not set {_STAMP}={_BY_BROKER} on {events}; until it is set, producers' clocks count")
 
-    def _stamp_by_broker(self, topic: str) -> None:
+    def _stamp_by_broker(self, topic: str) -> bool:
         change = [ConfigResource("topic", topic, {_STAMP: _BY_BROKER})]
         outcome = self._ask(topic, lambda client: client.alter_configs(change, raise_on_unknown=False))
-        if outcome["topic"][topic] != "OK":
-            logger.warning(
-                "may not set %s=%s on %s; until it is set, producers' clocks count", _STAMP, _BY_BROKER, topic
-            )
+        return bool(outcome["topic"][topic] == "OK")
 
     def _offsets(
         self,
@@ -151,6 +173,7 @@ class Admin:
             if not is_passing(failure):
                 raise explain(failure, self._settings, what)
             if time.monotonic() > deadline:
+                self._lost_at = time.monotonic()
                 self.close()  # the next call starts from the bootstrap servers, in case the brokers have moved
                 raise explain(failure, self._settings, what)
             time.sleep(RETRY_MS / 1000)
@@ -161,6 +184,7 @@ class Admin:
         try:
             client = KafkaAdminClient(**client_config(self._settings))
         except errors.KafkaError as error:
+            self._lost_at = time.monotonic()
             raise explain(error, self._settings, what) from None
         with self._lock:
             kept = self._clients.setdefault(os.getpid(), client)
@@ -169,10 +193,18 @@ class Admin:
         return kept
 
 
+def _metadata(client: KafkaAdminClient, topics: list[str]) -> dict[str, Any]:
+    """The brokers and the topics. kafka-python's own `describe_cluster` fails on Kafka 2.8 to 3.6."""
+    metadata: dict[str, Any] = client._manager.run(client._get_cluster_metadata, topics)
+    if not metadata["brokers"]:  # it has just started, and knows nothing yet
+        raise errors.LeaderNotAvailableError()
+    return metadata
+
+
 def _describe(client: KafkaAdminClient, topics: list[str]) -> dict[str, dict[str, Any]]:
     """Those of the topics that exist."""
     found = {}
-    for topic in client.describe_topics(topics):
+    for topic in _metadata(client, topics)["topics"]:
         error = errors.for_code(topic["error_code"])
         if error is errors.NoError:
             found[topic["name"]] = topic

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import compress
 from operator import itemgetter
 from typing import Any
@@ -21,16 +21,19 @@ from confluent_kafka import (
 
 from armwise.adapters.common import POLL_BYTES, outside_log
 from armwise.adapters.kafka import reader
+from armwise.adapters.kafka.batches import UNPACKED_AT_ONCE
 from armwise.adapters.kafka.connection import PATIENCE, RECONNECT_MAX_MS, RETRY_MS, denied
+from armwise.adapters.kafka.python_reader import PythonReader
+from armwise.adapters.kafka.tokens import tokens_for
 from armwise.config.settings import Settings
-from armwise.errors import ArmwiseError
+from armwise.errors import ArmwiseError, Unavailable
 from armwise.storage.log import Records
 
 _MAX_RECORDS = 30_000
 _WAIT_SECONDS = 0.025  # a wait does not end when the assignment changes, so it is made in slices
 _HURRY_SECONDS = (0.05, 0.3)  # by when the other members have most likely let go of its share
 _CLOSE_SECONDS = 3
-_UNREADABLE = {KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED, KafkaError.INVALID_MSG}
+_UNREADABLE = {KafkaError._BAD_MSG, KafkaError._NOT_IMPLEMENTED, KafkaError.INVALID_MSG}
 _OUTSIDE = {KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION, KafkaError.OFFSET_OUT_OF_RANGE}
 _REFUSED = {
     KafkaError._FATAL,
@@ -47,6 +50,7 @@ class ConfluentReader(reader.Reader):
         self._batch = 100  # records to take at once, adjusted to their size
         self._hurry_at: list[float] | None = None  # known once it has first joined
         self._closed = False
+        self._is_member = partition is None
         try:
             self._consumer = Consumer(_config(settings, group))
         except KafkaException as error:
@@ -87,14 +91,27 @@ class ConfluentReader(reader.Reader):
             messages = [first, *self._consumer.consume(self._batch, 0)]
         if self._moved or not messages:
             return []  # a rebalance drops fetched records at a point of its own choosing, so all start again
-        notices = []
+        notices: list[Any] = []
         if any(map(Message.error, messages)):
             notices = [message for message in messages if message.error()]
             messages = [message for message in messages if not message.error()]
         found = {records.partition: records for records in self._by_partition(messages)}
+        packed = {notice.partition() for notice in notices if notice.error().code() == KafkaError._BAD_COMPRESSION}
         for notice in notices:
-            self._heed(notice, found)
-        return [] if self._moved else list(found.values())
+            if notice.partition() not in packed:
+                self._heed(notice, found)
+        if self._moved:
+            return []
+        self._moved = bool(packed)
+        others = [records for number, records in found.items() if number not in packed]
+        return others + [records for number in packed & self._positions.keys() for records in self._read_past(number)]
+
+    def _read_past(self, partition: int) -> list[Records]:
+        """librdkafka stops at a batch that unpacks past its limit. The other reader gets by, or says it is damaged."""
+        with suppress(Unavailable), closing(PythonReader(self._settings, self._topic, self._group, partition)) as other:
+            other.seek(partition, self._positions[partition])
+            return other.poll(PATIENCE)
+        return []
 
     def _by_partition(self, messages: list[Any]) -> list[Records]:
         if not messages:
@@ -130,7 +147,7 @@ class ConfluentReader(reader.Reader):
             return self._unreadable(error.name())
         if code == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             return denied(self._settings, self._topic)
-        if code == KafkaError.GROUP_AUTHORIZATION_FAILED:
+        if code == KafkaError.GROUP_AUTHORIZATION_FAILED and self._is_member:  # librdkafka asks about it regardless
             return denied(self._settings, f"group {self._group}")
         if code in _REFUSED:
             return ArmwiseError(
@@ -195,11 +212,14 @@ def _config(settings: Settings, group: str) -> dict[str, Any]:
         "ssl.certificate.location": settings.kafka_cert_file,
         "ssl.key.location": settings.kafka_key_file,
         "ssl.key.password": settings.kafka_key_password and settings.kafka_key_password.get_secret_value(),
-        "sasl.mechanism": settings.kafka_username and settings.kafka_sasl_mechanism,
+        "sasl.mechanism": settings.sasl_mechanism,
         "sasl.username": settings.kafka_username,
         "sasl.password": settings.kafka_password and settings.kafka_password.get_secret_value(),
     }
-    return {key: str(value) for key, value in security.items() if value} | {
+    config: dict[str, Any] = {key: str(value) for key, value in security.items() if value}
+    if settings.sasl_mechanism == "OAUTHBEARER":
+        config["oauth_cb"] = lambda _: (*tokens_for(settings).current(), "armwise", settings.oauth_extensions)
+    return config | {
         "bootstrap.servers": settings.kafka,
         "security.protocol": settings.kafka_security_protocol,
         "client.id": "armwise",
@@ -230,6 +250,7 @@ def _config(settings: Settings, group: str) -> dict[str, Any]:
         "fetch.wait.max.ms": 40,
         "fetch.max.bytes": reader.FETCH_BYTES,
         "max.partition.fetch.bytes": reader.FETCH_BYTES,
+        "receive.message.max.bytes": UNPACKED_AT_ONCE,  # also its limit on a zstd batch; it has none for other codecs
         "fetch.error.backoff.ms": 100,
         "fetch.queue.backoff.ms": 5,  # a full queue would otherwise stop fetching for a second
         "queued.max.messages.kbytes": 16_000,

@@ -1,17 +1,14 @@
-"""What every kafka-python client here has in common: its settings, its network layer, and what its errors mean."""
+"""What every kafka-python client here has in common: its settings, and what its errors mean."""
 
 import logging
-import socket
-import ssl
-from functools import partial
 from typing import Any
 
 from kafka import errors
-from kafka.net.compat import KafkaNetClient
-from kafka.net.manager import KafkaConnectionManager
-from kafka.net.selector import NetworkSelector
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
-from armwise.adapters.tls import tls_context
+from armwise.adapters.kafka.network import Network, is_refusal
+from armwise.adapters.kafka.tokens import tokens_for
+from armwise.adapters.tls import openssl_reason, tls_context
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError, Unavailable
 
@@ -40,7 +37,7 @@ def client_config(settings: Settings) -> dict[str, Any]:
     config = {
         "bootstrap_servers": settings.kafka.split(","),
         "client_id": "armwise",
-        "kafka_client": _Network,
+        "kafka_client": Network,
         "bootstrap_timeout_ms": 4000,
         "request_timeout_ms": int(PATIENCE * 1000),
         "retry_backoff_ms": RETRY_MS,
@@ -55,6 +52,8 @@ def client_config(settings: Settings) -> dict[str, Any]:
             settings.kafka_key_file,
             settings.kafka_key_password,
         )
+    if settings.sasl_mechanism == "OAUTHBEARER":
+        config |= {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": _TokenProvider(settings)}
     if settings.kafka_password:
         config["sasl_mechanism"] = settings.kafka_sasl_mechanism
         config["sasl_plain_username"] = settings.kafka_username
@@ -69,6 +68,13 @@ def unreachable(settings: Settings) -> Unavailable:
     )
 
 
+def too_old(settings: Settings) -> ArmwiseError:
+    return ArmwiseError(
+        f"Kafka at {settings.kafka} has no topic ids; armwise needs Kafka 2.8 or later, "
+        "with an inter.broker.protocol.version of 2.8 or later"
+    )
+
+
 def denied(settings: Settings, what: str) -> ArmwiseError:
     return ArmwiseError(f"Kafka at {settings.kafka} denied access to {what}; grant what docs/connecting.md lists")
 
@@ -77,18 +83,36 @@ def explain(error: Exception, settings: Settings, what: str) -> ArmwiseError:
     """What an error of kafka-python's means for armwise. `what` names the topic or group that was being used."""
     kafka, variable = f"Kafka at {settings.kafka}", settings.variable("kafka")
     if isinstance(error, errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError):
-        return ArmwiseError(f"{kafka} does not offer {settings.kafka_sasl_mechanism}; check {variable}_SASL_MECHANISM")
+        return ArmwiseError(f"{kafka} does not offer {settings.sasl_mechanism}; check {variable}_SASL_MECHANISM")
     if isinstance(error, errors.SaslAuthenticationFailedError):
+        if settings.kafka_aws_region:
+            return ArmwiseError(
+                f"{kafka} refused the AWS credentials; check their IAM policy, and {variable}_AWS_REGION"
+            )
+        if settings.kafka_oauth_token_url:
+            return ArmwiseError(f"{kafka} refused the OAuth token; check {variable}_OAUTH_SCOPE and _EXTENSIONS")
         return ArmwiseError(
             f"{kafka} refused the user name or password; check {variable}_USERNAME and {variable}_PASSWORD"
         )
-    if _is_refusal(error):
+    if is_refusal(error):
         return ArmwiseError(
-            f"{kafka}: a TLS certificate was not accepted; check the host name, {variable}_CA_FILE and "
-            f"{variable}_CERT_FILE"
+            f"{kafka}: a TLS certificate was not accepted{openssl_reason(error)}; check the host name, "
+            f"{variable}_CA_FILE and {variable}_CERT_FILE"
         )
     if _is_denial(error):
         return denied(settings, what)
+    if isinstance(error, errors.NotEnoughReplicasError | errors.NotEnoughReplicasAfterAppendError):
+        return Unavailable(
+            f"{kafka} has too few in-sync replicas of {what} to take writes; "
+            "bring its brokers back, or lower the topic's min.insync.replicas"
+        )
+    if isinstance(error, errors.InvalidTimestampError):
+        return Unavailable(
+            f"{kafka} refuses this machine's time on {what}; "
+            "correct the clock, or set the topic's message.timestamp.type to LogAppendTime"
+        )
+    if isinstance(error, errors.IncompatibleBrokerVersion):
+        return too_old(settings)
     if isinstance(error, errors.BrokerResponseError) and is_passing(error):
         return Unavailable(f"{kafka} cannot serve {what} just now ({error.message}); check that its brokers are up")
     if is_passing(error):
@@ -101,72 +125,23 @@ def is_passing(error: Exception) -> bool:
     """Whether the same request may succeed later, if need be from a new client."""
     # The producer wraps in a bare KafkaError whatever kept it from getting an id.
     passing = isinstance(error, _PASSING) or (type(error) is errors.KafkaError and not _is_denial(error))
-    return passing and not _is_refusal(error)
+    return passing and not is_refusal(error)
 
 
 def _is_denial(error: Exception) -> bool:
     return isinstance(error, errors.AuthorizationError) or "AuthorizationFailedError" in str(error)
 
 
-def _is_refusal(error: Exception) -> bool:
-    """Whether a connection failed for its credentials or ours, so that trying again is no use."""
-    sasl = errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError
-    return isinstance(error, sasl) or (isinstance(error, errors.KafkaConnectionError) and "CERTIFICATE" in str(error))
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        tokens_for(settings).current()  # here a failure reaches the caller; later it only fails a connection
 
-
-def _receive(connection: socket.socket) -> tuple[bytes, Exception | None]:
-    """One large read, in place of kafka-python's loop of 4 KB ones.
-
-    That loop must win the GIL back after each read, and drops a reply, such as a refused password, if the broker
-    hangs up right after it.
-    """
-    try:
-        received = connection.recv(1 << 20)
-    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
-        return b"", None
-    except OSError as error:
-        return b"", errors.KafkaConnectionError(error)
-    return received, None if received else errors.KafkaConnectionError("socket disconnected")
-
-
-class _Connections(KafkaConnectionManager):  # type: ignore[misc]
-    """Ends a bootstrap at the first refusal, which kafka-python would retry and then report as a timeout."""
-
-    _refusal: Exception | None = None
-
-    def get_connection(self, node_id: Any, **options: Any) -> Any:
-        if self.bootstrapped:
-            return super().get_connection(node_id, **options)
-        if self._refusal:
-            raise self._refusal
-        if len(self.cluster.bootstrap_brokers()) > 1:
-            options["timeout_ms"] = 1500  # one server that never answers must leave time to try the others
-        connection = super().get_connection(node_id, **options)
-        connection.init_future.add_errback(self._note)
-        return connection
-
-    def bootstrap(self, timeout_ms: int | None = None, refresh: bool = True) -> None:
+    def token(self) -> str:
         try:
-            super().bootstrap(timeout_ms, refresh)
-        except BaseException:
-            self.close()
-            self._net.close()  # or else each failure leaves a thread behind
-            raise
+            return tokens_for(self._settings).current().value
+        except ArmwiseError as error:
+            raise errors.KafkaConnectionError(error) from None
 
-    async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
-        transport = await super()._build_transport(node, timeout_at)
-        transport._sock_recv = partial(_receive, transport._sock)
-        return transport
-
-    def _note(self, error: Exception) -> None:
-        if _is_refusal(error):
-            self._refusal = error
-
-
-class _Network(KafkaNetClient):  # type: ignore[misc]
-    def __init__(self, **config: Any) -> None:
-        config |= {"socket_connection_setup_timeout_ms": 4000, "socket_connection_setup_timeout_max_ms": 4000}
-        selector = NetworkSelector(**config)
-        super().__init__(selector, _Connections(selector, **config))
-        # kafka-python accepts these two settings, but does not pass them on.
-        self.cluster.config |= {"allow_auto_create_topics": False, "retry_backoff_ms": RETRY_MS}
+    def extensions(self) -> dict[str, str]:
+        return self._settings.oauth_extensions

@@ -5,13 +5,15 @@ from importlib.util import find_spec
 
 from armwise.adapters.common import missing_partition, outside_log
 from armwise.adapters.kafka.admin import Admin
-from armwise.adapters.kafka.connection import PATIENCE, unreachable
+from armwise.adapters.kafka.connection import PATIENCE, too_old
 from armwise.adapters.kafka.publisher import KafkaPublisher
 from armwise.adapters.kafka.python_reader import PythonReader
 from armwise.adapters.kafka.reader import Reader
 from armwise.config.settings import Settings
-from armwise.errors import ArmwiseError
+from armwise.errors import ArmwiseError, Unavailable
 from armwise.storage.log import Publisher, Records, Span, Subscription, Topics
+
+_SLOWEST_FETCH_SECONDS = 120
 
 
 class KafkaLog:
@@ -27,7 +29,9 @@ class KafkaLog:
         return self._admin.spans(topic)
 
     def topic_id(self, topic: str) -> str:
-        return str(self._admin.describe(topic)["topic_id"])
+        if not (topic_id := self._admin.describe(topic).get("topic_id")):
+            raise too_old(self._settings)
+        return str(topic_id)
 
     def marks(self, topic: str, group: str) -> dict[int, int]:
         return self._admin.marks(topic, group)
@@ -43,7 +47,7 @@ class KafkaLog:
         with closing(self._reader_type()(self._settings, topic, self.topics.group, partition)) as reader:
             reader.seek(partition, start)
             while start < end:
-                records = _before(end, self._next(reader))
+                records = _before(end, self._next(reader, topic, partition))
                 yield records
                 start = records.next_offset
 
@@ -58,11 +62,16 @@ class KafkaLog:
     def close(self) -> None:
         self._admin.close()
 
-    def _next(self, reader: Reader) -> Records:
-        deadline = time.monotonic() + PATIENCE
-        while not (found := reader.poll(0.05)):
+    def _next(self, reader: Reader, topic: str, partition: int) -> Records:
+        """Wait for as long as the partition's leader answers: a quota or tiered storage can hold a fetch back."""
+        deadline = time.monotonic() + _SLOWEST_FETCH_SECONDS
+        while not (found := reader.poll(PATIENCE / 2)):
+            self._admin.stable_end(topic, partition)
             if time.monotonic() > deadline:
-                raise unreachable(self._settings)
+                raise Unavailable(
+                    f"Kafka at {self._settings.kafka} answers, but has sent nothing of {topic} for "
+                    f"{_SLOWEST_FETCH_SECONDS} seconds; check its read quota and its tiered storage"
+                )
         return found[0]
 
     def _reader_type(self) -> type[Reader]:

@@ -10,11 +10,13 @@ from kafka import KafkaProducer, errors
 
 from armwise.adapters.common import MAX_RECORD_BYTES, missing_partition, too_large
 from armwise.adapters.kafka.connection import PATIENCE, client_config, explain, unreachable
+from armwise.adapters.kafka.network import Connections
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError, Unavailable
 from armwise.storage.log import Position
 
 _PAUSE = 0.5  # seconds after a failure to connect in which sends fail at once, so that a burst waits only once
+_REQUEST_TIMEOUT_MS = 60_000
 
 
 class KafkaPublisher:
@@ -77,12 +79,14 @@ class _Producer:
         self._lock = threading.Lock()
         self._pending: dict[Future[Position], None] = {}  # oldest first
         self._client = KafkaProducer(
-            **client_config(settings),
+            # A quota may hold a request back for long. `_watch` tells that from a broker that is away.
+            **client_config(settings) | {"request_timeout_ms": _REQUEST_TIMEOUT_MS},
             enable_idempotence=True,
             compression_type="lz4",  # a batch that does not shrink goes as it is
             linger_ms=0,
             batch_size=256 << 10,
             max_block_ms=2000,
+            delivery_timeout_ms=2**31 - 1,
             metadata_max_age_ms=10_000,
             metrics_enabled=False,
         )
@@ -151,13 +155,15 @@ class _Producer:
     def _watch(self) -> None:
         """Give up once one send has been the oldest for too long. A long queue that moves is no failure."""
         oldest, since = None, 0.0
+        connections: Connections = self._client._sender._client._manager
         while not self.abandoned.wait(PATIENCE / 10):
             with self._lock:
                 first = next(iter(self._pending), None)
             if first is None or first is not oldest:
                 oldest, since = first, time.monotonic()
-            elif time.monotonic() - since > PATIENCE:
-                self.abandon(unreachable(self._settings))
+            elif time.monotonic() - max(since, connections.throttled_until) > PATIENCE:
+                error, topics = connections.write_error, " or ".join(sorted(self._topics))
+                self.abandon(explain(error, self._settings, topics) if error else unreachable(self._settings))
 
 
 def _closed() -> Unavailable:

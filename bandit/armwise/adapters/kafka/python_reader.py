@@ -13,6 +13,7 @@ from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssi
 
 from armwise.adapters.common import outside_log
 from armwise.adapters.kafka import reader
+from armwise.adapters.kafka.batches import BoundedBatches, Budget
 from armwise.adapters.kafka.connection import client_config, explain, is_passing
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
@@ -103,6 +104,7 @@ class PythonReader(reader.Reader):
     def _read(self, timeout: float) -> list[Records]:
         if self._moved:
             self._restart()
+        self._consumer.budget.renew()
         fetched = self._consumer.poll(timeout_ms=timeout * 1000)
         found = []
         for where, position in self._consumer.positions().items():
@@ -183,6 +185,12 @@ class _Consumer(KafkaConsumer):  # type: ignore[misc]
         # A fetch sent while a reply lies unread leaves out the busy partitions, and holds them up while it waits.
         fetcher, fetchable = self._fetcher, self._fetcher._fetchable_partitions
         fetcher._fetchable_partitions = lambda: [] if fetcher._completed_fetches else fetchable()
+        # It would unpack a whole fetch at once, which may be gigabytes.
+        self.budget = budget = Budget()
+        unpack = fetcher.PartitionRecords
+        fetcher.PartitionRecords = lambda offset, where, records, **options: unpack(
+            offset, where, BoundedBatches(records, offset, budget), **options
+        )
 
     def await_metadata(self) -> None:
         """Learn the topic's partitions first, or the first join hands out none."""

@@ -15,7 +15,7 @@ from armwise.arrays import Ints
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
 from armwise.schema.events import now_ms
-from armwise.storage.log import Records
+from armwise.storage.log import MAX_VALUE_BYTES, OVERSIZED, Records
 
 SESSION_MS = 8000  # a member that dies keeps its partitions for this long
 HEARTBEAT_MS = 150  # a member hears of a rebalance at its next heartbeat, and moving a partition takes two
@@ -39,6 +39,8 @@ class Reader(ABC):
         while True:
             with _collector_paused():
                 found = self._fetch(max(deadline - time.monotonic(), 0))
+            for records in found:
+                _replace_oversized(records.values)
             self._positions |= {records.partition: records.next_offset for records in found}
             if found or self._rebalanced or time.monotonic() >= deadline:
                 return found
@@ -87,6 +89,11 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if enabled:
             gc.enable()
+
+
+def _replace_oversized(values: list[bytes]) -> None:
+    if max(map(len, values), default=0) > MAX_VALUE_BYTES:
+        values[:] = [value if len(value) <= MAX_VALUE_BYTES else OVERSIZED for value in values]
 
 
 def no_records(partition: int, next_offset: int) -> Records:

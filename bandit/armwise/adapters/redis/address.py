@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
-from redis import Redis, ResponseError
+from redis import ConnectionPool, Redis, ResponseError
 from redis.backoff import NoBackoff
 from redis.cluster import RedisCluster
 from redis.retry import Retry
 from redis.sentinel import Sentinel
 
+from armwise.adapters.redis.cluster_tls import checked_against
+from armwise.adapters.tls import RELAXED_FLAG
 from armwise.errors import ArmwiseError
 
 Host = tuple[str, int]
@@ -77,6 +79,8 @@ class Address:
         options |= {"socket_connect_timeout": 2, "socket_timeout": 4} | self.options
         login = {key: options.pop(f"sentinel_{key}", None) for key in ("username", "password")}
         if self.kind == "cluster":
+            if options.pop("ssl", False):
+                options["connection_class"] = checked_against([host for host, _ in self.hosts])
             return RedisCluster(
                 *_first_to_answer({*self.hosts, *discovered}, options), require_full_coverage=False, **options
             )
@@ -93,7 +97,7 @@ def _first_to_answer(hosts: set[Host], options: dict[str, Any]) -> Host:
     """Ask all at once: redis-py tries them in turn, and each silent one costs a timeout."""
 
     def ask(host: Host) -> Host:
-        with Redis(*host, **options) as node, suppress(ResponseError):
+        with Redis.from_pool(ConnectionPool(host=host[0], port=host[1], **options)) as node, suppress(ResponseError):
             node.ping()
         return host
 
@@ -116,7 +120,7 @@ def _options(query: str, tls: bool) -> dict[str, Any]:
         if not re.fullmatch(r"[1-9]\d{0,3}", options["socket_timeout"]):
             raise _malformed("socket_timeout must be a whole number of seconds")
         options["socket_timeout"] = int(options["socket_timeout"])
-    return options | {"ssl": True} if tls else options
+    return options | {"ssl": True, "ssl_exclude_verify_flags": [RELAXED_FLAG]} if tls else options
 
 
 def _host(text: str, default_port: int) -> Host:

@@ -5,6 +5,7 @@ from redis.sentinel import MasterNotFoundError
 
 from armwise.adapters.common import wrong_type
 from armwise.adapters.redis.address import Address
+from armwise.adapters.tls import openssl_reason
 from armwise.errors import ArmwiseError, Unavailable
 
 # Replies from a Redis that is up and will serve again, by their first word.
@@ -30,8 +31,8 @@ def explain(error: BaseException, address: Address) -> ArmwiseError:
         return ArmwiseError(f"{redis} refused the user name or password; check them in ARMWISE_REDIS_URL")
     if "certificate" in text.lower() or "[X509" in text or "PEM lib" in text:
         return ArmwiseError(
-            f"{redis}: a TLS certificate was not accepted; check the host name, ssl_ca_certs, ssl_certfile and "
-            "ssl_keyfile in ARMWISE_REDIS_URL"
+            f"{redis}: a TLS certificate was not accepted{openssl_reason(error)}; check the host name, "
+            "ssl_ca_certs, ssl_certfile and ssl_keyfile in ARMWISE_REDIS_URL"
         )
     if code in _PASSING:
         return Unavailable(f"{redis} {_PASSING[code]}")

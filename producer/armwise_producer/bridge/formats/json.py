@@ -11,7 +11,6 @@ import msgspec
 from armwise.schema.events import UNREADABLE
 from armwise_producer.bridge.formats.decoder import HEADER_BYTES, Decoder, Names, is_framed
 
-MAX_DOCUMENT_BYTES = 8 << 20
 MAX_DOCUMENTS = 100_000  # in one record
 
 _LINE = re.compile(rb"\S[^\n]*")
@@ -55,8 +54,6 @@ class JsonDecoder(Decoder):
 
 
 def parse(text: bytes, decode: Callable[[bytes], Any] = msgspec.json.decode) -> Any:
-    if len(text) > MAX_DOCUMENT_BYTES:
-        raise ValueError(f"the JSON is longer than {MAX_DOCUMENT_BYTES:,} bytes")
     try:
         return decode(text)
     except RecursionError:
