@@ -12,11 +12,10 @@ from armwise.learning.counts import Totals, sum_by, weighed_totals
 from armwise.learning.delay import Delay
 from armwise.learning.distributions import Beta, Estimate, Normal
 from armwise.learning.evidence import Evidence
-from armwise.learning.exploration import explore
+from armwise.learning.exploration import Explored, explore
 from armwise.learning.funnel import Clicks, Conversions, Rows
 from armwise.learning.goal import Goal
 from armwise.learning.orders import Orders
-from armwise.learning.prior import Pool
 from armwise.learning.rates import Appeal
 from armwise.storage.cells import Source
 
@@ -114,17 +113,17 @@ class Beliefs:
     @property
     def scores(self) -> Normal:
         """What `delayed-thompson` draws from: the log of the goal for an impression, with exploration added."""
-        return self._explored[0]
+        return self._explored.arms
 
     @property
     def untried(self) -> Normal:
         """For each campaign, the score of an arm that it has not seen."""
-        return self._explored[1]
+        return self._explored.untried
 
     @property
     def appeal(self) -> Appeal:
         """What a feature's value adds to an arm's score. A pair that is not listed adds nothing."""
-        return self._goal.appeal
+        return self._explored.appeal
 
     # For reports. Rates are for the present time and mix of traffic, so that arms compare on like terms.
 
@@ -134,11 +133,7 @@ class Beliefs:
         plain = self._arm_prior.after(self.weighed_clicks, self.weighed_impressions)
         if not self._modelled.any():
             return plain
-        evidence, rates = self.evidence, self._clicks.rates
-        pool = Pool.of(evidence.owner, rates.events, np.maximum(rates.exposure, rates.events), len(self._modelled))
-        fitted = np.array([campaign.prior is None for campaign in evidence.campaigns])[evidence.owner]
-        prior = np.where(fitted, pool.weak_prior(evidence.owner, rates.events, rates.exposure), self._arm_prior)
-        return Beta(*np.where(self._is_modelled, Beta(*prior).after(rates.events, rates.exposure), plain))
+        return Beta(*np.where(self._is_modelled, self._clicks.rates.posterior, plain))
 
     @property
     def alpha(self) -> Floats:
@@ -199,7 +194,8 @@ class Beliefs:
             return [self._plain_segment(campaign, *item) for item in zip(names, totals.values(), strict=True)]
 
         clicks, labels = Goal.of_clicks(self._clicks), np.array(list(totals), np.int64)
-        shifts = (breakdown.shifts(goal, campaign, arms, feature, labels) for goal in (clicks, self._goal))
+        goals = clicks, self._goal, self._goal._replace(appeal=self.appeal)
+        shifts = (breakdown.shifts(goal, campaign, arms, feature, labels) for goal in goals)
         rate, goal_rate = self._with_level(clicks).take(arms), self._with_level(self._goal).take(arms)
         return [
             Segment(
@@ -208,9 +204,9 @@ class Beliefs:
                 Estimate(*np.minimum(rate.plus(click_shift).estimate(), 1)),
                 goal_rate.plus(shift).estimate(),
                 self.goal.take(arms).plus(shift),
-                self.scores.take(arms).plus(shift),
+                self.scores.take(arms).plus(score_shift),
             )
-            for name, counts, click_shift, shift in zip(names, totals.values(), *shifts, strict=True)
+            for name, counts, click_shift, shift, score_shift in zip(names, totals.values(), *shifts, strict=True)
         ]
 
     # The model
@@ -238,7 +234,7 @@ class Beliefs:
         return goal
 
     @cached_property
-    def _explored(self) -> tuple[Normal, Normal]:
+    def _explored(self) -> Explored:
         return explore(self.evidence, self._goal)
 
     @staticmethod

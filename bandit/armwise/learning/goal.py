@@ -9,7 +9,7 @@ from armwise.learning.counts import pair, sum_by
 from armwise.learning.distributions import Normal
 from armwise.learning.funnel import Clicks, Conversions, Progress
 from armwise.learning.orders import Orders
-from armwise.learning.rates import Appeal, Rates
+from armwise.learning.rates import Appeal, History, Rates
 
 
 class Goal(NamedTuple):
@@ -22,13 +22,14 @@ class Goal(NamedTuple):
     value_effect: Floats
     position_effect: Floats
     progress: Progress  # of the last step
+    history: History  # likewise
     usual_rate: Floats  # for each campaign: that step's events for a trial
 
     @classmethod
     def of_clicks(cls, clicks: Clicks) -> "Goal":
         rates = clicks.rates
         shared = rates.level_variance, rates.appeal, rates.value_effect, rates.position_effect
-        return cls(*_normals(rates), *shared, clicks.progress, clicks.usual_rate)
+        return cls(*_normals(rates), *shared, clicks.progress, rates.history, clicks.usual_rate)
 
     def with_conversions(self, step: Conversions, wanted: Bools, owner: Ints, value_owner: Ints) -> "Goal":
         """From clicks to conversions, in the `wanted` campaigns."""
@@ -48,6 +49,7 @@ class Goal(NamedTuple):
             self.value_effect * part[value_owner] + rates.value_effect,
             self.position_effect * part[:, None] + rates.position_effect,
             Progress._make(np.where(for_arm, step.progress, self.progress)),
+            History._make(np.where(for_arm, rates.history, self.history)),
             np.where(wanted, step.usual_rate, self.usual_rate),
         )
 

@@ -1,70 +1,84 @@
-"""Each arm's rate, from its events and exposure."""
+"""Each arm's rate on like traffic, from events and exposure. `docs/policies.md` states the model.
 
-from dataclasses import dataclass
+    log rate = level(time) + quality(arm, time) + slot + eligible set + each value's effect + appeal(arm, value)
+
+`contexts` fits the last four terms, which says how favourable each arm's traffic was. `quality` fits the first two to
+exposure that is corrected for that. A fit is a function of the counts alone, and handles many campaigns at once.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
 from armwise.arrays import Floats, Ints
-from armwise.learning.counts import sum_by
-from armwise.learning.distributions import Beta
+from armwise.learning.distributions import Beta, Normal
 from armwise.learning.evidence import Names
-from armwise.learning.prior import Pool
-from armwise.schema.limits import MAX_FEATURES, MAX_POSITION
+from armwise.learning.rates.contexts import Appeal, fit_contexts
+from armwise.learning.rates.inputs import Observed, Priors
+from armwise.learning.rates.numerics import TINY
+from armwise.learning.rates.quality import History, Quality, fit_quality
 
+__all__ = ["Appeal", "History", "Observed", "Priors", "Rates", "fit_rates"]
 
-class Observed(NamedTuple):
-    """Events and exposure are faded by the half-life."""
-
-    arm: Ints
-    context: Ints
-    start: Ints
-    end: Ints
-    events: Floats
-    exposure: Floats
-
-
-@dataclass(frozen=True)
-class Priors:
-    spread: float = 0.5
-    conversions: bool = False  # a campaign's `prior` is for clicks, and a trial may earn several conversions
-
-
-class Appeal(NamedTuple):
-    """What a feature's value adds to an arm's log rate."""
-
-    arm: Ints
-    value: Ints
-    mean: Floats
-    variance: Floats
+_MV = 1.0
+_MARGIN = 0.8  # what intervals add to the variance that comes from movement, since its size is only an estimate
+_LEAST_BETA = 1.0
+_CROWD = 50  # the tried arms at which reports use half of the fitted prior
 
 
 class Rates(NamedTuple):
-    mean: Floats  # for each arm: the log of its mean rate
-    variance: Floats
-    level_variance: Floats
-    events: Floats
-    exposure: Floats
+    """At the present time, on the campaign's present mix of traffic."""
+
+    mean: Floats  # for each arm: the log of its rate
+    variance: Floats  # for comparing arms: that of a difference is the sum of two of these
+    level_variance: Floats  # what to add to that for an interval of the rate itself, which may be below zero
+    posterior: Beta  # of a click rate, for reports
+    history: History
     untried_mean: Floats  # for each campaign
     untried_variance: Floats
     appeal: Appeal
-    appeal_spread: Floats  # campaigns x features
+    appeal_spread: Floats  # campaigns x features; zero for one that is left out
     value_effect: Floats  # for each value: what it adds to every arm's log rate
     position_effect: Floats  # campaigns x positions: the same, from the first
 
 
 def fit_rates(names: Names, now: Ints, by_arm: Observed, by_cell: Observed, priors: Priors) -> Rates:
-    owner, arms, campaigns = names.owner, len(names.arms), len(names.campaigns)
-    events, exposure = sum_by(by_arm.arm, by_arm.events, arms), sum_by(by_arm.arm, by_arm.exposure, arms)
-    prior = Pool.of(owner, events, np.maximum(exposure, events), campaigns).prior(np.arange(campaigns))
-    for c, campaign in enumerate(names.campaigns):
-        if campaign.prior and not priors.conversions:
-            prior[:, c] = campaign.prior
-    tried, untried = Beta(*prior[:, owner]).after(events, exposure).log_normal(), Beta(*prior).log_normal()
-    no_appeal = Appeal(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
-    effects = (
-        np.zeros((campaigns, MAX_FEATURES)),
-        np.zeros(len(names.values.names)),
-        np.zeros((campaigns, MAX_POSITION)),
-    )
-    return Rates(*tried, np.zeros(arms), events, exposure, *untried, no_appeal, *effects)
+    """`now` is for each campaign. `by_cell` is needed only for those that have several contexts."""
+    owner, effects = names.owner, fit_contexts(names, by_arm, by_cell, priors)
+    fit = fit_quality(by_arm._replace(exposure=by_arm.exposure * effects.mix), owner, names.live, now, priors)
+    arms = Normal(fit.arms.mean, fit.arms.variance + _MV * effects.mix_variance)
+    from_movement = np.maximum(fit.full_variance - fit.dispersion / (fit.expected + TINY), 0)
+    untried, full_variance = fit.untried, fit.full_variance + _MARGIN * from_movement + effects.mix_variance
+    prior = _weak_prior(fit, owner, full_variance)
+
+    given = np.array([priors.clicks and campaign.prior is not None for campaign in names.campaigns], np.bool_)
+    if given.any():
+        set_priors = np.array([campaign.prior or (1.0, 1.0) for campaign in names.campaigns]).T
+        prior = Beta(*np.where(given[owner], set_priors[:, owner], prior))
+        arms = prior.after(*_restated(fit, arms.variance)).log_normal().where(given[owner], arms)
+        untried = Beta(*set_priors).log_normal().where(given, untried)
+
+    posterior = prior.after(*_restated(fit, full_variance))
+    level_variance = np.where(given[owner], posterior.log_normal().variance, full_variance) - arms.variance
+    return Rates(*arms, level_variance, posterior, fit.history, *untried, *effects[2:])
+
+
+def _restated(fit: Quality, variance: Floats) -> tuple[Floats, Floats]:
+    """Each arm's events and exposure as if all were present traffic, discounted to be no surer than the fit."""
+    kept = np.minimum(fit.dispersion / (fit.expected * variance + TINY), 1)
+    return kept * fit.events, kept * fit.expected / np.exp(fit.arms.mean)
+
+
+def _weak_prior(fit: Quality, owner: Ints, variance: Floats) -> Beta:
+    """The prior for reports.
+
+    Among a few arms it is one click at the usual rate, which puts an untried arm in the right range and leaves the rest
+    to its own counts. Among many it grows toward the fitted prior, or lucky arms with few trials would stand out.
+    It does not hold back an arm that is clearly above the usual rate.
+    """
+    events, exposure = _restated(fit, variance)
+    tried = np.bincount(owner, exposure > 0, len(fit.untried.mean))
+    worth = np.maximum(tried / (tried + _CROWD) / fit.untried.variance, 1)[owner]
+    at_least = np.maximum(np.sqrt(events) - 1, 0) ** 2 / (np.maximum(exposure, events) + 1)  # less two errors
+    rate = np.maximum(np.exp(fit.untried.mean)[owner], at_least)
+    return Beta(worth, np.maximum(worth * (1 / rate - 1), _LEAST_BETA))
