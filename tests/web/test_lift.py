@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
+from armwise_app.dashboard.traffic import traffic
+from armwise_app.monitoring.feeds import silence
 
 from armwise.learning.evidence import Buckets
 from armwise.schema.events import Configure
 from armwise.storage.control import publish
 from armwise.storage.layout import Summary
-from armwise_app.dashboard.traffic import traffic
 from armwise_app.embedded import Embedded
-from armwise_app.monitoring.feeds import silence
 from armwise_app.status.lift import lift
 
 START, MINUTE, HOUR = 1_700_000_000_000, 60_000, 3_600_000

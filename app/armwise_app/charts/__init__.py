@@ -6,8 +6,9 @@ and returns `Markup`. Marks are placed in percentages and text keeps its size, s
 
 from armwise_app.charts.axes import Axis, duration, number, percent
 from armwise_app.charts.colours import GREY, arm_colours
+from armwise_app.charts.labels import short_names
 from armwise_app.charts.markup import STYLESHEET, figure, grid, page, stats, swatch, table, tag
-from armwise_app.charts.plots import Series, lines, stacked
+from armwise_app.charts.plots import Mark, Series, lines, stacked
 from armwise_app.charts.rows import Bar, Interval, bars, dots, intervals
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Axis",
     "Bar",
     "Interval",
+    "Mark",
     "Series",
     "arm_colours",
     "bars",
@@ -28,6 +30,7 @@ __all__ = [
     "number",
     "page",
     "percent",
+    "short_names",
     "stacked",
     "stats",
     "swatch",

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
+from itertools import zip_longest
+from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
@@ -42,9 +44,9 @@ def page(title: str, *body: object, head: Markup | None = None) -> Markup:
     )
 
 
-def figure(title: object, *body: object, note: object = None) -> Markup:
+def figure(title: object, *body: object, note: object = None, id: str | None = None) -> Markup:
     """A card with a heading, and a line under it that says how to read it."""
-    return tag("figure", tag("figcaption", tag("h3", title), tag("p", note) if note else None), *body)
+    return tag("figure", tag("figcaption", tag("h3", title), tag("p", note) if note else None), *body, id=id)
 
 
 def grid(*cards: Markup) -> Markup:
@@ -60,14 +62,21 @@ def stats(*items: tuple[object, object, object]) -> Markup:
     return tag("dl", *tiles, class_="stats")
 
 
-def table(header: Sequence[object], rows: Iterable[Sequence[object]], text_columns: int = 1) -> Markup:
-    """Align the first `text_columns` left and the rest right. Whole numbers get thousands separators."""
+def table(
+    header: Sequence[object], rows: Iterable[Sequence[object]], text_columns: int = 1, keys: Sequence[str] = ()
+) -> Markup:
+    """Align the first `text_columns` left and the rest right. Whole numbers get thousands separators.
 
-    def row(element: str, cells: Sequence[object]) -> Markup:
+    `keys` name the rows, so that a script can follow each one when their order changes.
+    """
+
+    def row(element: str, cells: Sequence[object], key: str | None = None) -> Markup:
         kinds = ["text"] * text_columns + [None] * len(cells)
-        return tag("tr", *(tag(element, _cell(cell), class_=kind) for cell, kind in zip(cells, kinds, strict=False)))
+        written = (tag(element, _cell(cell), class_=kind) for cell, kind in zip(cells, kinds, strict=False))
+        return tag("tr", *written, data_key=key and quote(key))
 
-    whole = tag("table", tag("thead", row("th", header)), tag("tbody", *(row("td", cells) for cells in rows)))
+    body = (row("td", cells, key) for cells, key in zip_longest(rows, keys))
+    whole = tag("table", tag("thead", row("th", header)), tag("tbody", *body))
     return tag("div", whole, class_="scroll")
 
 

@@ -1,6 +1,7 @@
 """Charts with two axes. However long the data, each draws a few hundred points a series."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from armwise_app.charts.colours import GREY
 from armwise_app.charts.markup import legend, swatch, tag
 
 _COLUMNS = 400
+_MARK_WIDTH = 4  # percent
 
 
 class Series(NamedTuple):
@@ -27,7 +29,15 @@ class Series(NamedTuple):
     dashed: bool = False
 
 
-def lines(series: Sequence[Series], x: Axis, y: Axis) -> Markup:
+class Mark(NamedTuple):
+    """A place along the x axis, such as the time of a change. One outside the chart is left out."""
+
+    x: float
+    label: str
+    title: str
+
+
+def lines(series: Sequence[Series], x: Axis, y: Axis, marks: Sequence[Mark] = ()) -> Markup:
     """Lines, with a legend if there are several. Points that are not finite are left out."""
     across = fit(x, *(one.x for one in series))
     up = fit(y, *(part for one in series for part in (one.y, one.low, one.high) if part is not None), to_tick=True)
@@ -39,10 +49,12 @@ def lines(series: Sequence[Series], x: Axis, y: Axis) -> Markup:
         kind = f"line c{one.colour}" + " dashed" * one.dashed
         strokes.append(tag("polyline", tag("title", one.label), points=_points(xs, up.place(one.y)), class_=kind))
     keys = [swatch(one.colour, one.label) for one in series]
-    return _plot(keys if len(keys) > 1 else [], [*bands, *strokes], x, across, y, up)
+    return _plot(keys if len(keys) > 1 else [], [*bands, *strokes], x, across, y, up, marks)
 
 
-def stacked(labels: Sequence[str], colours: Sequence[int], at: ArrayLike, counts: ArrayLike, x: Axis) -> Markup:
+def stacked(
+    labels: Sequence[str], colours: Sequence[int], at: ArrayLike, counts: ArrayLike, x: Axis, marks: Sequence[Mark] = ()
+) -> Markup:
     """Each label's share at each of the ascending places `at`, from `counts` of labels by places.
 
     Labels coloured `GREY` are drawn as one. Places with no counts are passed over.
@@ -64,10 +76,12 @@ def stacked(labels: Sequence[str], colours: Sequence[int], at: ArrayLike, counts
         ceiling = floor + 100 * amount[busy] / total[busy]
         areas.append(_area(xs, floor, ceiling, label, f"layer c{colour}"))
         floor = ceiling
-    return _plot([swatch(colour, label) for label, colour, _ in layers], areas, x, across, y, fit(y))
+    return _plot([swatch(colour, label) for label, colour, _ in layers], areas, x, across, y, fit(y), marks)
 
 
-def _plot(keys: Sequence[Markup], marks: Sequence[Markup], x: Axis, across: Scale, y: Axis, up: Scale) -> Markup:
+def _plot(
+    keys: Sequence[Markup], shapes: Sequence[Markup], x: Axis, across: Scale, y: Axis, up: Scale, marks: Sequence[Mark]
+) -> Markup:
     rules = []
     for tick, text in up.ticks.items():
         height = f"{100 - up.place(tick):.2f}%"
@@ -79,16 +93,27 @@ def _plot(keys: Sequence[Markup], marks: Sequence[Markup], x: Axis, across: Scal
         tag("text", text, x=f"{across.place(tick):.2f}%", y="100%", dy=17, class_="x")
         for tick, text in across.ticks.items()
     )
-    data = tag("svg", *marks, viewBox="0 0 100 100", preserveAspectRatio="none")
+    data = tag("svg", *shapes, viewBox="0 0 100 100", preserveAspectRatio="none")
     described = " by ".join(filter(None, (y.label, x.label))) or "Chart"
     return Markup().join(
         [
             legend(keys) if keys else "",
             tag("p", y.label, class_="y-label") if y.label else "",
-            tag("svg", *rules, data, *ticks, class_="plot", role="img", aria_label=described),
+            tag("svg", *rules, data, *ticks, *_marks(marks, across), class_="plot", role="img", aria_label=described),
             tag("p", x.label, class_="x-label") if x.label else "",
         ]
     )
+
+
+def _marks(marks: Sequence[Mark], across: Scale) -> Iterator[Markup]:
+    """Marks that would overlap share a line."""
+    inside = sorted(mark for mark in marks if across.low <= mark.x <= across.high)
+    for _, group in groupby(inside, key=lambda mark: across.place(mark.x) // _MARK_WIDTH):
+        first, *rest = together = list(group)
+        at = f"{across.place(first.x):.2f}%"
+        title = tag("title", "\n".join(f"{mark.label}: {mark.title}" for mark in together))
+        label = tag("text", first.label + (f"-{rest[-1].label}" if rest else ""), x=at, y=-4, class_="x")
+        yield tag("g", title, tag("line", x1=at, x2=at, y2="100%"), label, class_="mark")
 
 
 def _area(xs: Floats, low: Floats, high: Floats, label: str, kind: str) -> Markup:

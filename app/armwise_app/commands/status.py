@@ -64,7 +64,7 @@ def _print_all(view: View, name: str) -> list[str]:
             "or send it some traffic with `armwise replay --campaign NAME`.\n"
         )
     elif len(summaries) > _MOST_IN_FULL:
-        text.print_summaries(summaries)
+        text.print_summaries(view, summaries)
         summaries = {}
     text.print_status(namespace.status(view, summaries), text.MOST_ROWS)
     return list(summaries)

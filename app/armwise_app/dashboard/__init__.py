@@ -1,1 +1,1 @@
-"""The pages that `armwise serve` shows to operators. They read, and change nothing."""
+"""The pages that `armwise serve` shows to operators, and the forms with which they steer."""

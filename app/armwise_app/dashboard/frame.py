@@ -1,22 +1,21 @@
-"""What every page has: the bar, the stylesheets, the script that keeps it live, and the policy that allows no more."""
+"""What every page has: the bar, what is wrong with the servers, the script, and the policy that allows no more."""
 
 from base64 import b64encode
-from collections.abc import Iterable
 from hashlib import sha256
 from importlib.resources import files
-from urllib.parse import urlencode
 
 from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
-from armwise.schema.events import now_ms
-from armwise_app.charts import STYLESHEET, duration, page, tag
-
-PAGE_ROWS = 25
-_UNITS_MS = (86_400_000, 3_600_000, 60_000, 1000)
+from armwise_app.charts import STYLESHEET, page, tag
+from armwise_app.dashboard.visit import MESSAGE_COOKIE, Visit, address
+from armwise_app.dashboard.widgets import hidden, isolated, legible, named, notices, prose
+from armwise_app.formats import counted
+from armwise_app.monitoring.problems import STOPPAGES, problems
 
 _STYLE = files("armwise_app.dashboard").joinpath("dashboard.css").read_text(encoding="utf-8")
 _SCRIPT = files("armwise_app.dashboard").joinpath("live.js").read_text(encoding="utf-8")
+_TABS = {"campaign": "Results", "report": "Report", "history": "History", "settings": "Settings"}
 
 
 def _source(inline: str) -> str:
@@ -34,42 +33,58 @@ _HEADERS = {
 }
 
 
-def framed(title: str, namespace: str, content: Markup, status: int = 200) -> HTMLResponse:
-    """A whole page. Its links are relative, so a proxy may serve it under a prefix."""
-    bar = tag("nav", tag("a", "armwise", href="./"), tag("span", namespace), tag("span", id="pulse", role="status"))
-    body = bar, tag("div", content, id="live"), tag("script", Markup(_SCRIPT), type="module")
-    return HTMLResponse(page(f"{title} - armwise", *body, head=tag("style", Markup(_STYLE))), status, _HEADERS)
+def framed(visit: Visit, title: str, content: Markup, *, live: bool, status: int = 200) -> HTMLResponse:
+    """A whole page. The script keeps its top current, and also its content if that is `live`."""
+    message = None if visit.is_refresh else visit.message
+    body = (
+        tag("header", _bar(visit), notices(map(prose, _stoppages(visit))), id="health"),
+        tag("p", id="stale", class_="notice", role="status", hidden=""),
+        tag("p", legible(visit.error), class_="notice error", role="alert") if visit.error else None,
+        tag("div", content, id="content", data_live="" if live else None),
+        tag("p", legible(message), class_="toast", role="status") if message else None,
+        tag("script", Markup(_SCRIPT), type="module"),
+    )
+    document = page(f"{isolated(title)} - armwise", *body, head=tag("style", Markup(_STYLE)))
+    response = HTMLResponse(document, status, _HEADERS)
+    if message:
+        response.delete_cookie(MESSAGE_COOKIE)
+    return response
 
 
-def prose(text: str) -> Markup:
-    """Text in which backticks mark commands, as they do in the terminal's messages."""
-    return Markup().join(tag("code", part) if i % 2 else part for i, part in enumerate(text.split("`")))
+def campaign_heading(visit: Visit, *beside: object) -> Markup:
+    """The top of each of a campaign's pages."""
+    tabs = (
+        tag("a", text, href=address(tab, name=visit.name), aria_current="page" if tab == visit.page else None)
+        for tab, text in _TABS.items()
+    )
+    title = tag("div", tag("h1", named(visit.name)), *beside, class_="title")
+    return tag("a", "All campaigns", href="./", class_="back") + title + tag("nav", *tabs, class_="tabs")
 
 
-def notices(warnings: Iterable[str]) -> Markup:
-    return Markup().join(tag("p", prose(warning), class_="notice") for warning in warnings)
+def _stoppages(visit: Visit) -> list[str]:
+    return [problem.message for problem in problems(visit.seen) if problem.kind in STOPPAGES]
 
 
-def ago(ts: int) -> str:
-    """How long since a time in a summary, where 0 is never."""
-    if not ts:
-        return "never"
-    age = now_ms() - ts
-    if age < 2000:
-        return "just now"
-    unit = next(unit for unit in _UNITS_MS if age >= unit)
-    return f"{duration(age // unit * unit)} ago"
+def _bar(visit: Visit) -> Markup:
+    lag, kinds = visit.seen.lag, {problem.kind for problem in problems(visit.seen)}.intersection(STOPPAGES)
+    state = "Behind" if kinds == {"lag"} else "Not counting" if kinds else "Live"
+    return tag(
+        "nav",
+        tag("a", "armwise", href="./", class_="brand"),
+        tag("span", visit.namespace, class_="namespace"),
+        tag("span", f"Lag: {'unknown' if lag is None else counted(lag, 'record')}", id="lag"),
+        tag("span", state, id="pulse", class_="bad" if kinds else "good"),
+        _account(visit),
+        class_="bar",
+    )
 
 
-def paged(total: int, number: int, **query: str) -> tuple[slice, Markup]:
-    """The rows that are on a page, and links to the pages beside it. A number past the end is the last page."""
-    last = max((total - 1) // PAGE_ROWS + 1, 1)
-    number = min(number, last)
-    rows = slice((number - 1) * PAGE_ROWS, min(number * PAGE_ROWS, total))
-
-    def link(text: str, to: int) -> Markup:
-        return tag("a", text, href="?" + urlencode(query | {"page": to})) if 1 <= to <= last else tag("span", text)
-
-    where = f"{rows.start + 1:,} to {rows.stop:,} of {total:,}"
-    links = tag("p", link("Previous", number - 1), where, link("Next", number + 1), class_="pages")
-    return rows, links if last > 1 else Markup()
+def _account(visit: Visit) -> Markup:
+    if not (operator := visit.operator):
+        back = None if visit.page == "sign-in" else visit.here()
+        return tag("a", "Sign in" if visit.admin.enabled else "Read-only", href=address("sign-in", back=back))
+    if visit.admin.session_cookie not in visit.request.cookies:
+        return tag("span", named(operator))
+    button = tag("button", "Sign out", class_="link")
+    key = hidden(key=visit.admin.form_key(operator))
+    return tag("form", named(operator), " ", key, button, method="post", action=address("sign-out"))

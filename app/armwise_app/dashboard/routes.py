@@ -1,42 +1,42 @@
-"""The dashboard's addresses. A name travels in the query, where `a/b` and `..` are text like any other."""
+"""The dashboard's addresses."""
 
-from typing import Annotated
+import asyncio
+import re
+from urllib.parse import parse_qsl
 
-from fastapi import FastAPI, Query
-from markupsafe import Markup
-from starlette.responses import HTMLResponse
+from fastapi import FastAPI, Request, Response
 
-from armwise.errors import ArmwiseError
-from armwise.storage.view import View
-from armwise_app.charts import tag
-from armwise_app.dashboard.campaign import campaign_page
-from armwise_app.dashboard.frame import framed, notices
-from armwise_app.dashboard.overview import overview
-from armwise_app.monitoring.monitor import Monitor
-from armwise_app.monitoring.pipeline import Pipeline
-
-PageNumber = Annotated[int, Query(ge=1)]
+from armwise_app.dashboard import controls
+from armwise_app.dashboard.pages import PAGES, Pages
+from armwise_app.dashboard.report import asked_for
+from armwise_app.http.bodies import read
+from armwise_app.reports.delivery import delivery
+from armwise_app.steering.changes import Steering
 
 
-def add_dashboard(app: FastAPI, view: View, monitor: Monitor, namespace: str) -> None:
-    def trouble(title: str, explanation: Markup, status: int) -> HTMLResponse:
-        return framed(title, namespace, tag("h1", title) + explanation, status)
+def add_dashboard(app: FastAPI, pages: Pages, steering: Steering) -> None:
+    def show(request: Request) -> Response:
+        return pages.show(pages.visit(request))
 
-    @app.get("/", include_in_schema=False)
-    def show_overview(q: str = "", page: PageNumber = 1) -> HTMLResponse:
-        try:
-            content = overview(Pipeline.of(view.heads()), monitor.health.lag, view.summaries(), q, page)
-        except ArmwiseError as error:
-            return trouble("Cannot read Redis", notices([str(error)]), 503)
-        return framed("Overview", namespace, content)
+    def answer(request: Request, body: bytes) -> Response:
+        visit = pages.visit(request)
+        visit.form = dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+        if visit.page == "sign-in":
+            return controls.sign_in(pages, visit)
+        return controls.sign_out(visit) if visit.page == "sign-out" else controls.steer(pages, steering, visit)
 
-    @app.get("/campaign", include_in_schema=False)
-    def show_campaign(name: str = "", page: PageNumber = 1) -> HTMLResponse:
-        try:
-            snapshot, pipeline = view.snapshot([name]), Pipeline.of(view.heads())
-        except ArmwiseError as error:
-            return trouble("Cannot read Redis", notices([str(error)]), 503)
-        if not snapshot.names:
-            back = tag("a", "See all campaigns.", href="./")
-            return trouble("No such campaign", tag("p", f"“{name}” will appear here once it is counted. ", back), 404)
-        return framed(name, namespace, campaign_page(snapshot, pipeline.stoppages(), page))
+    async def submit(request: Request) -> Response:
+        return await asyncio.to_thread(answer, request, await read(request))
+
+    for page in PAGES:
+        app.get(f"/{page}", include_in_schema=False)(show)
+    for page in (*controls.FORM_PAGES, "sign-in", "sign-out"):
+        app.post(f"/{page}", include_in_schema=False)(submit)
+
+    @app.get("/report.csv", include_in_schema=False)
+    def download(request: Request) -> Response:
+        visit = pages.visit(request)
+        found = delivery(pages.view, visit.name, asked := asked_for(visit))
+        name = re.sub(r"[^A-Za-z0-9]+", "-", f"{visit.name[:60]} {asked.first} {asked.last}").strip("-")
+        headers = {"Content-Disposition": f'attachment; filename="{name}.csv"', "X-Content-Type-Options": "nosniff"}
+        return Response(found.as_csv().encode("utf-8-sig"), 200, headers, "text/csv")  # Excel needs the mark

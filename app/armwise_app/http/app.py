@@ -13,6 +13,8 @@ from armwise import ArmwiseError, Client
 from armwise.storage.log import Log
 from armwise.storage.store import Store
 from armwise.storage.view import View
+from armwise_app.dashboard.pages import Pages
+from armwise_app.dashboard.routes import add_dashboard
 from armwise_app.http.admin import Admin
 from armwise_app.http.decisions import add_decisions
 from armwise_app.http.events import add_events
@@ -55,6 +57,7 @@ def application(
         add_events(app, schema, client, intake)
         add_reports(app, schema, view, registry)
         add_steering(app, schema, steering, admin)
+        add_dashboard(app, Pages(view, monitor, admin, namespace), steering)
         schema.complete(app.openapi(), needs_token=token is not None)
         yield Stopwatch(Guard(app, token, admin_token), registry)
 

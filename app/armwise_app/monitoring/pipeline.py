@@ -35,6 +35,10 @@ class Pipeline:
         return {key: sum(getattr(h.bridged, key) for h in self.heads.values()) for key in Bridged.__struct_fields__}
 
     @property
+    def any_bridged(self) -> bool:
+        return any(self.bridged.values())
+
+    @property
     def conflicts(self) -> int:
         return sum(head.conflicts for head in self.heads.values())
 

@@ -1,12 +1,15 @@
 """The whole `armwise status` report. It needs only Redis."""
 
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from operator import itemgetter
 from typing import TypedDict
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from armwise.learning.beliefs import learn
+from armwise.learning.counts import Totals
+from armwise.storage.cells import Source
 from armwise.storage.layout import Summary
 from armwise.storage.view import View
 from armwise_app.monitoring.pipeline import Pipeline
@@ -54,6 +57,17 @@ def status_by(view: View, name: str, by: str) -> Status:
 
 def busiest_first(summaries: Mapping[str, Summary]) -> list[tuple[str, Summary]]:
     return sorted(summaries.items(), key=lambda item: (-item[1].impressions, item[0]))
+
+
+def without_imports(view: View, summaries: Mapping[str, Summary]) -> dict[str, Summary]:
+    """The same few summaries, with only what was delivered."""
+    changed = view.about(name for name, summary in summaries.items() if summary.revision)
+    snapshot = view.snapshot(name for name, about in changed.items() if about.imports)
+    imported, delivered = Totals.from_source(snapshot.evidence, Source.IMPORT), dict(summaries)
+    for name, summary, ends in zip(snapshot.names, snapshot.summaries, pairwise(snapshot.evidence.bounds), strict=True):
+        parts = {key: int(sum(column[slice(*ends)])) for key, column in imported._asdict().items()}
+        delivered[name] = replace(summary, **{key: getattr(summary, key) - part for key, part in parts.items()})
+    return delivered
 
 
 def _with_pipeline(view: View, campaigns: Mapping[str, CampaignStatus]) -> Status:

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 import click
 
 from armwise.storage.layout import Summary
+from armwise.storage.view import View
 from armwise_app import formats
 from armwise_app.status import wording
 from armwise_app.status.campaigns import ArmFigures, CampaignStatus, delivered, leaders
-from armwise_app.status.namespace import Status, busiest_first
+from armwise_app.status.namespace import Status, busiest_first, without_imports
 from armwise_app.terminal import print_table, printable
 
 MOST_ROWS = 50
@@ -33,15 +34,15 @@ def print_status(report: Status, most_arms: int | None = None) -> None:
         print_table(["Rejected because", "Events"], report["rejected"].items())
 
 
-def print_summaries(summaries: Mapping[str, Summary]) -> None:
+def print_summaries(view: View, summaries: Mapping[str, Summary]) -> None:
     """Print a line for each of the busiest campaigns."""
-    busiest = busiest_first(summaries)[:MOST_ROWS]
+    busiest = without_imports(view, dict(busiest_first(summaries)[:MOST_ROWS]))
     rows = [
         (
             f"{name} (stopped)" if s.stopped else name,
             *(s.policy, s.arms, s.impressions, s.clicks, formats.raw_rate(s.clicks, s.impressions)),
         )
-        for name, s in busiest
+        for name, s in busiest.items()
     ]
     print_table(["Campaign", "Policy", "Arms", "Impressions", "Clicks", "Raw rate"], rows, text_columns=2)
     if hidden := len(summaries) - len(busiest):
