@@ -6,6 +6,7 @@ It is net of retractions, and has no fallbacks. Arms, contexts and features' val
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +30,8 @@ class Buckets(NamedTuple):
     squares: Floats  # of the same, squared
     value: Ints  # the conversions' value, in millionths
 
-    def take(self, rows: Ints | Bools) -> "Buckets":
-        return Buckets._make(column[rows] for column in self)
+    def take(self, rows: Ints | Bools | slice) -> "Buckets":
+        return Buckets._make([column[rows] for column in self])
 
 
 class Table(NamedTuple):
@@ -103,16 +104,15 @@ class Evidence(Names):
         """In the rows' cells, a generation is a campaign's index, and arms are numbered from 1 within it."""
         rows = _with_old_times_by_arm(rows.net(), clocks)
         rows = merged(rows, clocks.bucket[cells.generation_of(rows.cell)])
-        rows = rows.take((rows.counts > 0) & (cells.source_of(rows.cell) != cells.Source.FALLBACK))
-        everything, for_arm = _as_buckets(rows, names, clocks), rows.is_for_arm
+        (kept,) = ((rows.counts > 0) & (cells.source_of(rows.cell) != cells.Source.FALLBACK)).nonzero()
+        kind = np.where(rows.is_for_arm, rows.measure, len(Measure) + rows.measure)[kept].astype(np.int8)
+        everything = _as_buckets(rows.take(kept[kind.argsort(kind="stable")]), names, clocks)
 
-        def select(measure: Measure, scope: Bools) -> Buckets:
-            return everything.take(np.flatnonzero(scope & (rows.measure == measure)))
-
-        timed, sized = list(Measure)[:3], list(Measure)[3:]
-        by_arm, by_cell = (Table(*(select(measure, scope) for measure in timed)) for scope in (for_arm, ~for_arm))
+        cuts = [0, *np.bincount(kind, minlength=len(Measure) + len(Table._fields)).cumsum().tolist()]
+        parts = [everything.take(slice(*ends)) for ends in pairwise(cuts)]
+        by_arm, by_size, by_cell = Table(*parts[:3]), parts[3:6], Table(*parts[6:])
         described = names.campaigns, names.bounds, names.arms, names.live, names.contexts, names.values
-        return cls(*described, clocks, by_arm, by_cell, *(select(measure, for_arm) for measure in sized))
+        return cls(*described, clocks, by_arm, by_cell, *by_size)
 
 
 def _with_old_times_by_arm(rows: Rows, clocks: Clocks) -> Rows:

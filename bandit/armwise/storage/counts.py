@@ -30,6 +30,7 @@ class Measure(IntEnum):
 
 RETRACTED = 8  # added to a measure, for the events that were taken back
 
+_LAST_TIMED = int(Measure.CONVERSIONS)  # NumPy is slow to convert an enum
 _SCRAMBLE = 0x2545F4914F6CDD1D  # any large odd number
 _LARGE_VALUE = 2.0**61  # rows are left unmerged rather than let a sum of values overflow
 
@@ -78,7 +79,7 @@ class Rows(NamedTuple):
     @property
     def is_timed(self) -> Bools:
         """Whether `time` is a time, and not a delay or a value."""
-        return self.measure % RETRACTED <= Measure.CONVERSIONS
+        return self.measure & RETRACTED - 1 <= _LAST_TIMED
 
     @property
     def is_for_arm(self) -> Bools:
@@ -167,7 +168,13 @@ def totals(rows: Rows) -> Iterator[tuple[int, int, int, int, int]]:
 def _groups(cell: Ints, minor: Ints) -> tuple[Ints, Ints]:
     """The order that sorts by cell and then by a number of up to 37 bits, and where in it each distinct pair starts."""
     by_cell = cell.argsort()
-    ordered = cell[by_cell]
-    keys = (np.diff(ordered, prepend=ordered[:1]) != 0).cumsum() << 37 | minor[by_cell]
+    keys = _differs(cell[by_cell]).cumsum() << 37 | minor[by_cell]
     by_key = keys.argsort()
-    return by_cell[by_key], np.flatnonzero(np.diff(keys[by_key], prepend=-1))
+    return by_cell[by_key], _differs(keys[by_key]).nonzero()[0]
+
+
+def _differs(numbers: Ints) -> Bools:
+    """Whether each is the first, or differs from the one before."""
+    differs = np.ones(len(numbers), np.bool_)
+    differs[1:] = numbers[1:] != numbers[:-1]
+    return differs
