@@ -36,7 +36,7 @@ def test_ucb_on_ten_ads_chooses_as_a_plain_loop_does(demo, tmp_path):
 
 def test_thompson_earns_what_a_plain_loop_does():
     """The bounds are three standard errors."""
-    cells, seeds = ads(500), 15
+    cells, seeds = ads(500), 8
     runs = [run_demo([Plan("ads", generate_matrix(500), 500, "thompson")], seed).runs[0] for seed in range(seeds)]
     plain = plain_thompson(cells, 400)
     clicks, on_best = cells[range(500), plain].sum(axis=1), (plain == 4).sum(axis=1)

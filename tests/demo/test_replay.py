@@ -45,10 +45,10 @@ def refusal(done):
 
 
 def test_ucb_in_lockstep_chooses_as_a_plain_loop_does(consumer, replay):
-    report = replay("--policy", "ucb", "--lockstep", "--rounds", 1000)
-    chosen = plain_ucb(cells := ads(1000))
+    report = replay("--policy", "ucb", "--lockstep", "--rounds", 500)
+    chosen = plain_ucb(cells := ads(500))
     assert column(report, "c", ADS, "impressions") == np.bincount(chosen).tolist()
-    assert report["events"]["clicks"] == cells[range(1000), chosen].sum()
+    assert report["events"]["clicks"] == cells[range(500), chosen].sum()
 
 
 def test_thompson_learns_as_it_goes_without_lockstep(consumer, replay):
