@@ -1,8 +1,9 @@
 # A cluster for one machine, reachable from that machine alone.
 #
 #   docker compose up --wait                      Kafka, Redis, a consumer, and the dashboard at http://localhost:8000
-#   docker compose --profile live up --wait       the same, with generated traffic for a campaign called "live"
+#   docker compose --profile live up --wait       the same, with a simulated ad server for a campaign called "live"
 #   docker compose exec serve cat token           the token that the dashboard and the HTTP API ask for
+#   docker compose exec serve cat admin-token     the token that also changes campaigns
 #   docker compose run --rm armwise replay ads.csv --campaign ads      or any other command, on files in $DATA_DIR
 #
 # KAFKA_PORT, REDIS_PORT and SERVE_PORT move the ports on the host. DATA_DIR is this folder unless it is set.
@@ -80,6 +81,8 @@ services:
       <<: *servers
       ARMWISE_TOKEN: ${ARMWISE_TOKEN:-}
       ARMWISE_TOKEN_FILE: /var/lib/armwise/token # without ARMWISE_TOKEN, a random one is made here at the first start
+      ARMWISE_ADMIN_TOKEN: ${ARMWISE_ADMIN_TOKEN:-}
+      ARMWISE_ADMIN_TOKEN_FILE: /var/lib/armwise/admin-token # likewise
     ports: ["127.0.0.1:${SERVE_PORT:-8000}:8000"]
     volumes: [serve:/var/lib/armwise]
     healthcheck:
@@ -90,7 +93,7 @@ services:
     <<: *armwise
     profiles: [live]
     restart: unless-stopped
-    command: [replay, --campaign, live, --rate, "200", --delay, "2000", --loop]
+    entrypoint: [python, /usr/src/armwise/examples/ad_server.py]
     depends_on:
       consumer: {condition: service_healthy}
 
