@@ -55,5 +55,5 @@ def _column(table: Table, given: str | None, usual: Sequence[str]) -> int | None
 def _checked(batch: Batch, column: int) -> pl.Series:
     texts = cells.text(batch[column])
     batch.refuse(texts.str.len_chars() > MAX_ID_LENGTH, column, f"is longer than {MAX_ID_LENGTH:,} characters")
-    batch.refuse(texts.str.contains(cells.ROUNDED_ID), column, "was rounded by a spreadsheet; save the column as text")
+    batch.refuse(texts.str.contains(cells.ROUNDED_ID), column, cells.WAS_ROUNDED)
     return texts
