@@ -1,5 +1,8 @@
 """The same figures, laid out as each ad platform lays out its report."""
 
+import io
+import zipfile
+
 RED_AND_BLUE = {"Red": (12551, 39), "Blue": (2629, 0)}
 
 _GOOGLE = """Ad report
@@ -45,6 +48,13 @@ only"|12551|39|4|$1,310.40
 3/2/2026|Spring|Blue||2629|0|0|0
 """
 
+
+def _zipped(content):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr(zipfile.ZipInfo("report.csv"), content, zipfile.ZIP_DEFLATED)
+    return file.getvalue()
+
+
 REPORTS = {
     "Google Ads": _GOOGLE.replace("|", ",").encode(),
     "Google Ads, for Excel": _GOOGLE.replace("|", "\t").encode("utf-16"),
@@ -55,5 +65,6 @@ REPORTS = {
     "Meta": _META.encode(),
     "Microsoft Advertising": _MICROSOFT.replace("\n", "\r\n").encode("utf-8-sig"),
     "Microsoft Advertising, saved by Excel": _MICROSOFT.encode("cp1252"),
+    "Microsoft Advertising, zipped": _zipped(_MICROSOFT.encode("utf-8-sig")),
     "LinkedIn": _LINKEDIN.replace("|", "\t").encode("utf-16"),
 }

@@ -55,6 +55,7 @@ def test_a_report_loads_as_it_is_downloaded(write, monkeypatch, report, block):
         ",,,1750,75",
         " --, --, --,1700,71",
         "on,Red,Total,900,30",
+        "All,Red,All,900,30\nAll,All,All,1700,71",
         ",Total: Filtered ads,,1700,71\n,Total: Video,,0,0",
         "on,Green,tv,,",
         "on,Green,tv, --, --",
@@ -87,6 +88,11 @@ def test_ads_without_a_name_are_neither_merged_nor_dropped(write, content):
 def test_an_empty_count_of_clicks_is_none(write, empty):
     totals, notes = read(write(f"{TOTALS}on,Green,tv,12,{empty}\n"))
     assert counts(totals)["Green"] == (12, 0) and "'Clicks' has empty cells" in notes
+
+
+def test_a_row_for_all_devices_counts_in_the_total(write):
+    totals, _ = read(write(f"{TOTALS}on,Green,All,5,1\n,Total,,1705,72\n"))
+    assert counts(totals) == {"Red": (900, 30), "Blue": (800, 41), "Green": (5, 1)}
 
 
 def test_clicks_booked_on_a_later_day_count(write):

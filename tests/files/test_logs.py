@@ -252,7 +252,7 @@ def test_a_join_counts_one_click_for_each_impression_within_the_window(write):
     assert read(write(IMPRESSIONS), clicks=clicks)[0].click.sum() == 4
 
 
-@pytest.mark.parametrize("clicks", ["id\n8\n", "Clicks\n\nID\n8.0\n", "id,clicked\n7,0\n8,1\n"])
+@pytest.mark.parametrize("clicks", ["id\n8\n", "Clicks\n\nID\n8.0\n", "Impression ID\n8\n", "id,clicked\n7,0\n8,1\n"])
 def test_forms_of_a_table_of_clicks(write, clicks):
     log, _ = read(write(IMPRESSIONS), clicks=write(clicks, "clicks.csv"))
     assert log.click.tolist() == [False, False, True, False, False]

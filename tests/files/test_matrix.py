@@ -209,7 +209,7 @@ def test_cells_and_row_numbers_survive_any_cut_into_blocks(tmp_path_factory, row
     path.write_text("sep=,\n" + file.getvalue(), newline="")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text, "BLOCK", block)
-        frames = DelimitedSheet(text.TextFile(path, gzipped=False), "sep=,\n", []).frames(2, 3, [0, 1, 2])
+        frames = DelimitedSheet(text.TextFile(path, path.open), "sep=,\n", []).frames(2, 3, [0, 1, 2])
         found = [(number, *((cell or "").strip() for cell in row)) for frame in frames for number, *row in frame.rows()]
     assert found == expected
 

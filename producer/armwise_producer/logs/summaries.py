@@ -12,6 +12,7 @@ from armwise_producer.tables.table import TOTAL, Batch, Table
 
 _SCOPED_TOTAL = r"\S\s*:\s*\S|\s[-\u2013]\s"  # as in `Total: Account`, which can cover more than the table's rows
 _LIKE_TOTAL = r"(?i)^(total (of .*|result)|all|overall|null|none|na|\(?not set\)?)$"  # only their counts can tell
+_LABEL = rf"{TOTAL}|^All$"  # the second is a subtotal in a pivot table of Meta's
 _MOST_NOTED = 10
 
 
@@ -54,22 +55,23 @@ class SummaryRows:
         return replace(batch, frame=frame).filter(figures)
 
     def _labelled(self, batch: Batch, columns: Iterable[int]) -> pl.Series:
-        return pl.select(pl.any_horizontal(_matches(batch[column], TOTAL) for column in columns)).to_series()
+        return pl.select(pl.any_horizontal(_matches(batch[column], _LABEL) for column in columns)).to_series()
 
     def _without_summaries(self, rest: Batch, sums: pl.DataFrame, last_own_row: int) -> Batch:
-        arm, shown = cells.text(rest[self._arm]), rest.frame["impressions"]
-        unnamed, labelled = cells.blank(arm), self._labelled(rest, self._labels)
-        covers_all = (shown >= sums["impressions"].sum()) & bool(sums.height)  # a platform's total has deleted ads too
-        scoped = arm.str.contains(TOTAL) & arm.str.contains(_SCOPED_TOTAL)
-        summary = (
-            self._is_sum(rest, sums, None)
-            | (unnamed & labelled)
-            | ((arm == "") & covers_all)
-            | (scoped & (rest.frame[ROW] > last_own_row) & (labelled & covers_all).any())
-        )
-        for column in self._groups:
-            summary |= (unnamed | arm.str.contains(TOTAL)) & self._is_sum(rest, sums, column)
-        summary |= labelled & self._is_sum(rest, sums, self._arm)
+        arm, labelled = cells.text(rest[self._arm]), self._labelled(rest, self._labels)
+        unnamed, total = cells.blank(arm), arm.str.contains(TOTAL)
+        summary = self._is_sum(rest, sums, None) | (labelled & (unnamed | self._is_sum(rest, sums, self._arm)))
+
+        # A named row that is no sum is its arm's own, whatever its other cells say, and counts in the totals.
+        named = ~(unnamed | total | arm.str.contains(_LIKE_TOTAL))
+        sums = pl.concat([sums, rest.frame.filter(named & ~summary).select(sums.columns)])
+        for column in (None, *self._groups):
+            summary |= ~named & self._is_sum(rest, sums, column)
+
+        # A platform's totals can be more than the sum, as they cover deleted ads or the whole account.
+        covers_all = (rest.frame["impressions"] >= sums["impressions"].sum()) & bool(sums.height)
+        scoped = total & arm.str.contains(_SCOPED_TOTAL) & (rest.frame[ROW] > last_own_row)
+        summary |= ((arm == "") & covers_all) | (scoped & (labelled & covers_all).any())
         for row in rest.frame[ROW].filter(summary)[:_MOST_NOTED]:
             self._table.note(f"row {row} holds totals, and is left out")
 

@@ -7,11 +7,11 @@ pads a short row in silence, so the `csv` module, which is several times slower,
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import TextIO
 
-import clevercsv
 import numpy as np
 import polars as pl
 
@@ -26,7 +26,7 @@ _END = "\x01"  # added to each line as one more cell, which lands in the last co
 
 _Parsed = tuple[int, list[str], int]  # a row's number, its cells, and the number of the line after it
 
-csv.field_size_limit(max(csv.field_size_limit(), text.MAX_LINE))
+csv.field_size_limit(max(csv.field_size_limit(), 3 * text.MAX_LINE))  # more than the head can hold
 
 
 class DelimitedSheet:
@@ -36,9 +36,7 @@ class DelimitedSheet:
         if stated := _STATED_SEPARATOR.match(start):
             self.separator, lines[0] = stated[1], "\n"
         else:
-            sample = "".join(lines[:60])[:10_000].replace("\0", "")
-            dialect = clevercsv.Detector().detect(sample, delimiters="\t;,| ")
-            self.separator = (dialect and dialect.delimiter) or ","
+            self.separator = _separator([line for line in lines[:HEAD_ROWS] if line.strip()])
         rows = (row for row in self._rows(lines, 1, padded=True, strict=False) if filled_width(row[1]))
         self.head = [Row(number, [cell.strip() for cell in cells]) for number, cells, _ in islice(rows, HEAD_ROWS)]
 
@@ -108,6 +106,19 @@ class DelimitedSheet:
         except csv.Error as error:
             fix = 'close each quote, and write one inside a value as ""'
             raise ArmwiseError(f"{self.name}, row {number}: {error}; {fix}") from None
+
+
+def _separator(lines: Sequence[str]) -> str:
+    """The one that splits the most lines in a row alike. Titles mislead `csv.Sniffer`, and CleverCSV too."""
+
+    def agreeing(separator: str) -> int:
+        widths = map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        return max((max(Counter(run).values()) for split, run in groupby(widths, lambda n: n > 1) if split), default=0)
+
+    rows = sum(1 for _ in csv.reader(lines))
+    usual = max("\t;,", key=agreeing)  # a tie goes to the earlier, as commas also turn up in numbers
+    rare = "" if 2 * agreeing(usual) > rows else "| "  # these turn up in names, so they must fit nearly all lines
+    return next((separator for separator in rare if agreeing(separator) > 0.8 * rows), usual)
 
 
 def _blank(columns: str) -> pl.Expr:

@@ -27,7 +27,7 @@ class Sheet(Protocol):
         """
 
 
-def text_frame(rows: Sequence[tuple[int | str, ...]], columns: Sequence[int]) -> pl.DataFrame:
+def text_frame(rows: Sequence[tuple[object, ...]], columns: Sequence[int]) -> pl.DataFrame:
     """A frame as a sheet gives it, from each row's number followed by its text in `columns`."""
     return pl.DataFrame(rows, {ROW: pl.UInt32} | {str(place): pl.String for place in columns}, orient="row")
 

@@ -1,11 +1,12 @@
 """A table within a file: its header, and the rows below it."""
 
+import gzip
 import re
 import stat
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import polars as pl
@@ -15,7 +16,7 @@ from armwise_producer.tables.delimited import DelimitedSheet
 from armwise_producer.tables.json_lines import JsonLinesSheet
 from armwise_producer.tables.parquet import ParquetSheet
 from armwise_producer.tables.sheet import ROW, Row, Sheet, filled_width, text_frame
-from armwise_producer.tables.text import MAX_LINE, TextFile
+from armwise_producer.tables.text import MAX_LINE, TextFile, only_member
 from armwise_producer.tables.workbook import workbook_sheets
 
 TOTAL = (
@@ -183,9 +184,12 @@ def _sheets(path: Path, notes: list[str]) -> Sequence[Sheet]:
         magic = file.read(4)
     if magic == b"PAR1":
         return [ParquetSheet(path)]
-    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+    if zipped := magic == b"PK\x03\x04" and only_member(path):
+        text = TextFile(path, zipped)
+    elif magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         return workbook_sheets(path)
-    text = TextFile(path, gzipped=magic.startswith(b"\x1f\x8b"))
+    else:
+        text = TextFile(path, partial(gzip.open, path) if magic.startswith(b"\x1f\x8b") else partial(open, path))
     if text.encoding == "Windows-1252":
         notes.append(f"{path}: the text is read as Windows-1252; if a name looks wrong, save the file as UTF-8")
     with text.open() as lines:

@@ -1,8 +1,9 @@
-"""A text file, plain or gzipped, in the encoding that chardet finds."""
+"""A text file, plain or packed, in the encoding that chardet finds."""
 
 import gzip
+import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
@@ -20,8 +21,9 @@ _ASCII = bytes(range(128))  # the same in UTF-8 and Windows-1252, so no evidence
 
 
 class TextFile:
-    def __init__(self, path: Path, *, gzipped: bool) -> None:
-        self.name, self._gzipped, self.encoding = str(path), gzipped, None
+    def __init__(self, path: Path, opener: Callable[..., Any]) -> None:
+        """`opener` takes a mode and an encoding, as `Path.open` does."""
+        self.name, self._opener, self.encoding = str(path), opener, None
         with self.open("rb") as file:
             sample = file.read(_SAMPLE_BYTES).lstrip(_ASCII)
         self.encoding = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
@@ -31,15 +33,15 @@ class TextFile:
     @contextmanager
     def open(self, mode: str = "rt") -> Iterator[Any]:
         try:
-            with (gzip.open if self._gzipped else open)(self.name, mode, encoding=self.encoding) as file:
+            with self._opener(mode, encoding=self.encoding) as file:
                 yield file
         except UnicodeDecodeError as error:
             near = ascii(error.object[max(error.start - 15, 0) : error.end + 15])[1:]
             raise ArmwiseError(f"{self.name}: the text is not {self.encoding} near {near}; save it as UTF-8") from None
         except UnicodeError as error:
             raise ArmwiseError(f"{self.name}: {error}; save it as UTF-8") from None
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            raise ArmwiseError(f"{self.name}: the gzip file is cut short or damaged; copy it again") from None
+        except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile):
+            raise ArmwiseError(f"{self.name}: the packed file is cut short or damaged; copy it again") from None
 
     def block(self, file: TextIO, size: int) -> str:
         """The next `size` characters and the rest of their last line, ending in a newline. Empty at the file's end."""
@@ -48,3 +50,13 @@ class TextFile:
             raise ArmwiseError(f"{self.name}: a line is longer than {MAX_LINE:,} characters; is this a table?")
         block += rest
         return block + "\n" if block and not block.endswith("\n") else block
+
+
+def only_member(archive: Path) -> Callable[..., Any] | None:
+    """An opener for the one file in a zip archive, as Microsoft Advertising sends. A workbook holds several."""
+    try:
+        (member,) = zipfile.Path(archive).iterdir()
+        member.open("rb").close()
+    except (ValueError, OSError, RuntimeError, zipfile.BadZipFile):  # RuntimeError: it needs a password
+        return None
+    return lambda mode, encoding: member.open("rb") if mode == "rb" else member.open(encoding=encoding)
