@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Annotated, Literal, TypeVar
 
 import msgspec
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Raw, Struct, field
 from msgspec.json import Decoder
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -114,6 +114,11 @@ class Shown(Impression, tag="impression"):
     """An impression. Whatever its `context`, `position`, `bid`, `fallback` and `above` hold, it counts."""
 
     eligible: Arms | None = None  # type: ignore[assignment]
+    context: Annotated[Raw, Meta(description="An object with each feature's value.")] = field(default_factory=Raw)
+    position: Annotated[Raw, Meta(description="The slot, from 1.")] = field(default_factory=Raw)
+    bid: Annotated[Raw, Meta(description="What one unit of the goal pays for the arm.")] = field(default_factory=Raw)
+    fallback: Annotated[Raw, Meta(description="True if no policy chose the arm.")] = field(default_factory=Raw)
+    above: Annotated[Raw, Meta(description="A list of the arms in higher slots.")] = field(default_factory=Raw)
 
 
 Event = Shown | Click | Conversion | Retraction
