@@ -2,34 +2,13 @@
 
 import gc
 import socket
+from functools import partial
 
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from armwise.errors import ArmwiseError
-
-_MAX_HEADER_BYTES = 100_000
-
-
-class _BoundedHeaders(HttpToolsProtocol):
-    """httptools keeps headers of any length in memory, and does so before a token is asked for."""
-
-    _held = 0
-
-    def data_received(self, data: bytes) -> None:
-        self._held += len(data)
-        super().data_received(data)
-        if self._held > _MAX_HEADER_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"headers: the limit is {_MAX_HEADER_BYTES:,} bytes")
-
-    def on_headers_complete(self) -> None:
-        self._held = 0
-        super().on_headers_complete()
-
-    def on_body(self, body: bytes) -> None:
-        self._held = 0
-        super().on_body(body)
+from armwise_app.http.connections import BoundedProtocol, Connections
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -43,7 +22,7 @@ def run(app: ASGIApp, listener: socket.socket) -> None:
     """Serve until SIGINT or SIGTERM, finish the requests under way, and raise that signal again."""
     config = uvicorn.Config(
         app,
-        http=_BoundedHeaders,
+        http=partial(BoundedProtocol, Connections()),  # type: ignore[arg-type]
         ws="none",
         lifespan="off",
         log_config=None,
