@@ -28,6 +28,15 @@ def chance_of_best(alpha, beta, cells=600):
     return (growth / np.maximum(copies @ growth, 1e-300) @ np.diff(np.exp(copies @ table)))[kind.ravel()]
 
 
+def chance_of_highest_normal(mean, variance):
+    """Shares out the same way, on thousands of cells."""
+    deviation = np.sqrt(variance)
+    cuts = (mean - 7 * deviation).max() + np.append(0, np.geomspace(deviation.min() / 100, 15 * deviation.max(), 2000))
+    table = special.log_ndtr((cuts - mean[:, None]) / deviation[:, None])
+    growth = np.diff(table)
+    return growth / np.maximum(growth.sum(axis=0), 1e-300) @ np.diff(np.exp(table.sum(axis=0)))
+
+
 def distance(some, other):
     """Total variation."""
     return np.abs(np.subtract(some, other)).sum() / 2

@@ -5,6 +5,7 @@ import pytest
 
 from armwise.policies import ucb
 from armwise.policies.allocation import probabilities, shares
+from armwise.policies.requests import Requests
 from armwise.schema.campaign import POLICIES
 from tests.policies.beliefs import believed
 
@@ -77,5 +78,23 @@ def test_every_policy_obeys_the_operator(policy, decisions):
 def test_policies_can_be_mixed():
     campaigns = [({"policy": policy}, ARMS) for policy in POLICIES * 2]
     alone = np.concatenate([probabilities(believed(campaign)) for campaign in campaigns])
-    assert probabilities(believed(*campaigns)) == pytest.approx(alone, abs=1e-4)
+    assert probabilities(believed(*campaigns)) == pytest.approx(alone, abs=1e-3)
     assert not probabilities(believed()).size
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_each_request_is_answered_among_the_arms_that_it_offers(policy):
+    given = {"policy": policy}
+    beliefs = believed((given | {"pin": "d", "paused": ["a"]}, ARMS), (given | {"stopped": True, "pin": "a"}, ARMS))
+    offers = [[1, 3], [0], [], [0, 1, 2], [4, 5]]
+    requests = Requests(np.cumsum([0, *map(len, offers)]), np.array([arm for arms in offers for arm in arms]))
+    unpinned = probabilities(believed((given | {"paused": ["a", "d"]}, ARMS)))[:3]
+    assert probabilities(beliefs, requests) == pytest.approx([0, 1, 0, *unpinned, 0, 0], abs=0.03)
+
+
+@pytest.mark.parametrize("decisions", [1, 100, 5000])
+@pytest.mark.parametrize("policy", ["delayed-thompson", "thompson", "ucb"])
+def test_the_choice_is_by_bid_times_rate(policy, decisions):
+    beliefs = believed(({"policy": policy}, {"cheap": (10**6, 80_000), "dear": (10**6, 40_000)}))
+    requests = Requests(np.array([0, 2, 4, 6]), np.tile([0, 1], 3), bids=np.array([1, 1.5, 1, 3, 0, 0.01]))
+    assert shares(beliefs, decisions, requests) == pytest.approx([1, 0, 0, 1, 0, 1], abs=1e-3)

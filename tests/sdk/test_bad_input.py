@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta, timezone
+from decimal import Decimal
 from enum import StrEnum
 
 import numpy as np
@@ -36,6 +37,21 @@ REFUSED = {
     "propensity must be": lambda c: c.impression(Decision("suv", "id", "a", 1.5)),
     "campaigns must be a list": lambda c: c.load("suv"),
     "pass fewer": lambda c: c.choose("open", [f"{arm:0200}" for arm in range(5000)]),
+    "bids must be a dict": lambda c: c.choose("suv", bids=[1.0, 2.0]),
+    "bid for 'b' must be a number, not str": lambda c: c.choose("suv", bids={"a": 1.0, "b": "2"}),
+    "an eligible arm must be a string, not int": lambda c: c.rank("suv", 2, bids={"a": 1.0, 2: 1.0}),
+    "context must be a dict": lambda c: c.rank("suv", 1, context="mobile"),
+    "'size' must be text or a whole number, not float": lambda c: c.choose("suv", context={"size": 1.5}),
+    "'app' must be text or a whole number, not bool": lambda c: c.choose_many("suv", 2, context={"app": [1, True]}),
+    "'os' must be text or a whole number, not list": lambda c: c.choose("suv", context={"os": ["a"]}),
+    "'os' must be one value, or 3 values": lambda c: c.choose_many("suv", 3, context={"os": ["a", "b"]}),
+    "context 'os' .* is not valid Unicode": lambda c: c.choose("suv", context={"os": "\ud800"}),
+    "feature's name must be a string": lambda c: c.choose("suv", context={1: "a"}),
+    "count must be a whole number from 0 to 100": lambda c: c.rank("suv", 101),
+    "3 different ids": lambda c: c.rank("suv", 3, ids=["x"]),
+    "order must be a string": lambda c: c.convert("suv", "id", order=1.5),
+    "of must be": lambda c: c.retract("suv", "id", of="sale"),
+    "order names a conversion": lambda c: c.retract("suv", "id", of="click", order="o-1"),
     "did you mean 'kafka'": lambda c: Client(kafak="localhost:9092"),
     "give addresses by keyword": lambda c: Client("localhost:9092"),
     "seed must be": lambda c: Client(seed="7"),
@@ -50,6 +66,23 @@ def test_what_the_consumer_would_reject_is_refused_at_the_call(world, message):
     with pytest.raises(ArmwiseError, match=message):
         REFUSED[message](client)
     assert client.buffered == 0
+
+
+@pytest.mark.parametrize(
+    "amount",
+    [-0.01, float("inf"), float("nan"), 1.1e9, 10**400, Decimal("NaN"), True, "5", np.float32("nan")],
+    ids=lambda amount: repr(amount)[:20],
+)
+def test_a_bad_value_or_bid_is_refused_and_harms_nothing(world, amount):
+    world.create(["a", "b"])
+    client = world.client()
+    with pytest.raises(ArmwiseError, match="value must be a number"):
+        client.convert("suv", "id", value=amount)
+    for bids in {"a": amount, "b": 1.0}, {"b": 1.0, "a": amount}:
+        with pytest.raises(ArmwiseError, match="the bid for 'a' must be a number"):
+            client.choose("suv", bids=bids, fallback="house")
+    assert client.buffered == 0
+    assert client.choose("suv", bids={"a": 1.0}).arm == "a"
 
 
 def test_the_largest_that_is_accepted_is_counted(world):

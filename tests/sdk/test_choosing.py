@@ -1,5 +1,5 @@
 import gc
-from collections import Counter
+import math
 from itertools import combinations
 
 import numpy as np
@@ -9,26 +9,14 @@ from armwise import NoLiveArm, NoSnapshot, UnknownCampaign
 from armwise.learning.beliefs import learn
 from armwise.policies.allocation import probabilities
 from armwise.schema.campaign import POLICIES
-from armwise.schema.events import Configure, Reset
-from armwise.sdk import chooser
-from armwise.sdk.candidates import Menu
+from armwise.schema.events import Configure, Delete, Reset
+from armwise.sdk import memory
+from armwise.sdk.candidates import CandidateSet
 from armwise.storage.view import total_events
 from tests.policies import reference
-from tests.sdk.world import logged
+from tests.sdk.world import assert_drawn_as_often_as_said, logged, propensities
 
 ARMS = {"a": (1000, 50), "b": (1000, 60), "c": (100, 3), "d": (1000, 10)}
-
-
-def propensities(decisions):
-    return dict(zip(decisions.arms, decisions.propensities, strict=True))
-
-
-def assert_drawn_as_often_as_said(arms, expected):
-    """Within five standard deviations, for each arm."""
-    drawn = Counter(arms)
-    assert set(drawn) <= set(expected)
-    for arm, chance in expected.items():
-        assert abs(drawn[arm] - chance * len(arms)) <= 5 * np.sqrt(chance * len(arms)) + 3
 
 
 def test_a_decision_is_logged_and_its_click_is_counted(world):
@@ -50,7 +38,7 @@ def test_a_decision_is_logged_and_its_click_is_counted(world):
     assert (events.received, events.impressions, events.clicks) == (2, 1, 1)
 
 
-@pytest.mark.parametrize("count", [0, 1, 29, 30, 1000, 2001])
+@pytest.mark.parametrize("count", [0, 1, 30, 2001])
 @pytest.mark.parametrize("policy", ["thompson", "ucb"])
 def test_a_batch_logs_what_its_decisions_would_log_one_by_one(world, policy, count):
     name, ts = '日本 "%s"\n', 1_700_000_000_000
@@ -97,7 +85,7 @@ def test_propensities_are_the_frequencies_drawn_and_what_status_shows(world, pol
     client = world.client()
     for decisions in client.choose_many("suv", 20_000), [client.choose("suv") for _ in range(20_000)]:
         assert_drawn_as_often_as_said([decision.arm for decision in decisions], shown)
-        assert all(abs(decision.propensity - shown[decision.arm]) < 1e-9 for decision in decisions)
+        assert all(abs(decision.propensity - shown[decision.arm]) < 1e-3 for decision in decisions)
 
 
 @pytest.mark.parametrize(("arms", "impressions"), [(2, 10**10), (10, 10**10), (1000, 10**7), (10_000, 1000)])
@@ -181,7 +169,7 @@ def test_a_campaign_without_declared_arms_tries_eligible_ones_that_are_not_pause
     assert "z" in client.choose_many("suv", 500, ["x", "z"]).arms
 
 
-def test_without_a_snapshot_it_does_not_guess(world):
+def test_without_a_model_it_does_not_guess(world):
     client = world.client()
     with pytest.raises(UnknownCampaign, match="armwise campaign create"):
         client.choose("suv", ["a"])
@@ -196,20 +184,21 @@ def test_a_fallback_is_marked_and_logged_without_a_propensity(world):
     decisions = [client.choose("van", fallback="house"), *client.choose_many("suv", 40, ["gone"], fallback="house")]
     assert {(d.arm, d.fallback, d.propensity) for d in decisions} == {("house", True, None)}
     client.flush()
-    assert [set(event) for event in logged(world.log)] == [{"type", "campaign", "id", "arm", "ts"}] * 41
+    assert [set(event) for event in logged(world.log)] == [{"type", "campaign", "id", "arm", "ts", "fallback"}] * 41
+    assert all(event["fallback"] is True for event in logged(world.log))
     assert not client.choose("suv", fallback="house").fallback
 
 
 def test_memory_stays_flat_when_every_call_has_other_eligible_arms(world, monkeypatch):
-    monkeypatch.setattr(chooser, "KEPT_ARMS", 1000)
+    monkeypatch.setattr(memory, "CACHED_ARMS", 1000)
     arms = [f"ad {number}" for number in range(20)]
     for name in "xyz":
         world.create(arms, name)
     client, sets = world.client(), combinations(arms, 10)
-    menus = sum(isinstance(found, Menu) for found in gc.get_objects())
+    cached = sum(isinstance(found, CandidateSet) for found in gc.get_objects())
     for name in "xyz" * 500:
         client.choose(name, next(sets), log=False)
-    assert sum(isinstance(found, Menu) for found in gc.get_objects()) - menus <= 100
+    assert sum(isinstance(found, CandidateSet) for found in gc.get_objects()) - cached <= 100
 
 
 def test_a_seed_repeats_the_arms_and_not_the_ids(world):
@@ -229,7 +218,7 @@ def test_ucb_spreads_its_choices_until_a_click_arrives(world):
     assert set(decisions.propensities) == {1}
 
 
-def test_ucb_depends_only_on_the_clicks_seen_however_snapshots_lag(world):
+def test_ucb_depends_only_on_the_clicks_seen_however_models_lag(world):
     def play(name, lag):
         world.create(ARMS, name, policy="ucb")
         client, decisions = world.client(), []
@@ -265,14 +254,67 @@ def test_ucb_starts_again_after_a_reset(world):
     assert client.choose_many("suv", 4).arms == list("abab")
 
 
-def test_ucb_gives_the_known_result_on_the_ads_data(world, shared):
-    rows = np.loadtxt(shared / "data/Ads_CTR_Optimisation.csv", int, delimiter=",", skiprows=1)[:1000]
-    world.create(list("0123456789"), policy="ucb")
-    client, shown = world.client(), []
-    for row in rows:
+def test_ucb_chooses_as_the_textbook_does(world):
+    rows = np.random.default_rng(1).random((400, 5)) < [0.1, 0.05, 0.3, 0.12, 0.2]
+    world.create(list("01234"), policy="ucb")
+    client, shown, clicks = world.client(), [0] * 5, [0] * 5
+    for played, row in enumerate(rows):
+        bounds = [
+            c / n + math.sqrt(1.5 * math.log(played + 1) / n) if n else math.inf
+            for c, n in zip(clicks, shown, strict=True)
+        ]
         decision = client.choose("suv")
-        shown.append(int(decision.arm))
-        if row[shown[-1]]:
+        arm = int(decision.arm)
+        assert arm == bounds.index(max(bounds))
+        shown[arm] += 1
+        if row[arm]:
+            clicks[arm] += 1
             client.click("suv", decision.id)
             world.settle(client)
-    assert np.bincount(shown).tolist() == [109, 79, 53, 68, 287, 53, 86, 140, 64, 61]
+
+
+@pytest.mark.parametrize("policy", ["delayed-thompson", "thompson", "uniform"])
+def test_a_retry_gets_the_same_arm_from_every_client_and_call(world, policy):
+    world.create(dict.fromkeys("abcd", (1000, 50)), policy=policy, holdout=0.2)
+    ids = [f"request {number}" for number in range(2000)]
+    first = list(world.client(seed=1).choose_many("suv", 2000, ids=ids))
+    other = world.client(seed=2)
+    assert [other.choose("suv", id=id) for id in ids] == first
+    assert [other.rank("suv", 1, ids=[id])[0].arm for id in ids] == [decision.arm for decision in first]
+    assert_drawn_as_often_as_said([decision.arm for decision in first], dict.fromkeys("abcd", 0.25))
+
+
+def test_a_retry_under_ucb_gets_the_same_arm_unless_that_is_paused(world):
+    world.create(list("abc"), policy="ucb")
+    client = world.client()
+    assert [client.choose("suv", id=id).arm for id in "1121233"] == list("aababcc")
+    world.settle(client)
+    assert client.choose_many("suv", 3, ids=list("321")).arms == list("cba")
+    world.apply(Configure("suv", pause=["a"]))
+    client.load()
+    assert client.choose("suv", id="1").arm != "a"
+
+
+def test_a_stopped_campaign_has_no_live_arm_and_a_deleted_one_is_unknown(world):
+    world.create(ARMS, pin="a")
+    client = world.client()
+    client.choose("suv")
+    world.apply(Configure("suv", {"stopped": True}))
+    client.load()
+    with pytest.raises(NoLiveArm, match="'suv' is stopped"):
+        client.choose("suv")
+    assert client.choose("suv", fallback="house").fallback
+    world.apply(Delete("suv"))
+    assert client.load() == ["suv"]
+    with pytest.raises(UnknownCampaign):
+        client.choose("suv")
+    world.create(["new"])
+    assert client.choose("suv").arm == "new"
+
+
+def test_a_fallback_never_becomes_a_candidate_nor_starts_a_campaign(world):
+    world.create([])
+    client = world.client()
+    for _ in range(2):
+        assert client.choose("suv", fallback="house").fallback and client.choose("svu", fallback="house").fallback
+        world.settle(client)

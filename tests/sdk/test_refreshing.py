@@ -4,14 +4,16 @@ import threading
 from types import SimpleNamespace
 
 import pytest
+from msgspec import Raw
 
 from armwise import Client, NoSnapshot, Unavailable, UnknownCampaign
 from armwise.adapters.memory import MemoryStore
 from armwise.schema.events import Configure
 from armwise.sdk import models
-from armwise.storage import layout
+from armwise.storage.control import publish
 from armwise.storage.log import home_of
-from tests.sdk.world import World
+from armwise.storage.pending import Pending, add_pending
+from tests.sdk.world import World, publish_by_hand
 from tests.servers import wait_until
 
 
@@ -63,7 +65,7 @@ def test_new_counts_new_settings_and_new_campaigns_arrive_by_themselves(world):
 
 
 @pytest.mark.parametrize("store", [None, MemoryStore()], ids=["gone", "emptied"])
-def test_the_last_snapshot_outlives_redis(world, store):
+def test_the_last_model_outlives_redis(world, store):
     world.create(["a", "b"], paused=["a"])
     client = world.client(background=True)
     client.load(["suv"])
@@ -92,21 +94,82 @@ def test_a_redis_that_has_lost_a_pause_is_not_believed_but_a_new_start_is(world)
         assert chosen(client) == {"c"}
 
 
-def test_a_damaged_campaign_holds_up_no_other(world, caplog):
-    for name in "suv", "van":
+@pytest.mark.parametrize(
+    "damage",
+    [
+        b"?",
+        {"policy": "from a later release", "arms": ["z"]},
+        {"policy": "thompson", "arms": ["z"]},
+        {"policy": "delayed-thompson", "arms": ["z"], "declared": True, "scores": {"mean": [], "variance": [1]}},
+        {"policy": "delayed-thompson", "arms": ["z"], "declared": True, "scores": {"mean": [1e308], "variance": [1]}},
+    ],
+)
+def test_a_damaged_model_is_not_used_and_holds_up_no_other(world, caplog, damage):
+    neighbour = next(name for name in map(str, range(99)) if home_of(name, 4) == home_of("van", 4))
+    for name in neighbour, "van":
         world.create(["a", "b"], name)
     client = world.client(background=True)
-    client.load(["van", "suv"])
-    summary = world.view.summaries(["van"])["van"]
-    summary.revision += 1
-    damage = [("SET", layout.ABOUT + "van", ["?"]), ("HSET", layout.CAMPAIGNS, ["van", layout.write(summary)])]
-    (token,) = world.store.read(home := home_of("van", 4), [("GET", layout.TOKEN, ())])
-    world.store.commit(home, None, "borrowed", damage)
-    world.store.commit(home, None, token.decode(), [])
-    wait_until(lambda: "is damaged" in caplog.text, "the warning")
-    world.apply(Configure("suv", pause=["a"]))
-    wait_until(lambda: chosen(client) == {"b"}, "the pause")
+    client.load(["van", neighbour])
+    publish_by_hand(world.store, "van", damage if isinstance(damage, bytes) else damage | {"log_time": 2**60})
+    wait_until(lambda: "'van' in Redis is damaged" in caplog.text, "the warning")
+    world.apply(Configure(neighbour, pause=["a"]))
+    wait_until(lambda: chosen(client, neighbour) == {"b"}, "the pause")
     assert chosen(client, "van") == {"a", "b"}
+    with pytest.raises(NoSnapshot, match="damaged"):
+        world.client().choose("van")
+
+
+def test_only_models_that_have_changed_and_are_in_use_are_read(world):
+    names = [f"campaign {number}" for number in range(40)]
+    world.apply(*(Configure(name, {"arms": ["a", "b"]}) for name in names))
+    client, asked = world.client(), []
+    client.load(names[:30])
+
+    def read(partition, commands):
+        asked.extend(name for verb, _, arguments in commands if verb == "HMGET" for name in arguments)
+        return world.store.read(partition, commands)
+
+    world.redis.store = SimpleNamespace(homes=world.store.homes, read=read)
+    world.apply(Configure(names[3], pause=["a"]), Configure(names[35], pause=["a"]))
+    client.load()
+    client.load()
+    assert asked == [names[3]]
+
+
+def take_down(world, **change):
+    """Send a change and note it, as the commands do, with no consumer at work."""
+    stopped = change.pop("stopped", None)
+    settings = {} if stopped is None else {"stopped": stopped}
+    ((partition, offset),) = publish(world.log, world.store, [Configure("suv", settings, **change)])
+    add_pending(world.store, partition, [Pending("suv", offset, 0, Raw(b"{}"), stopped=stopped, **change)])
+
+
+def test_a_takedown_needs_no_consumer_and_lapses_once_the_log_has_overtaken_it(world):
+    world.create(["a", "b", "c"])
+    client = world.client()
+    client.load(["suv"])
+    for change, expected in [
+        ({"pause": ["a", "b"]}, {"c"}),
+        ({"stopped": True}, {"house"}),
+        ({"stopped": False, "resume": ["b"]}, {"b", "c"}),
+    ]:
+        take_down(world, **change)
+        client.load()
+        assert chosen(client) == chosen(world.client()) == expected
+    world.apply(Configure("suv", resume=["a"]))
+    client.load()
+    assert chosen(client) == {"a", "b", "c"}
+
+
+def test_a_takedown_outlives_a_redis_that_is_emptied(world):
+    world.create(["a", "b"])
+    client = world.client()
+    take_down(world, pause=["a"])
+    assert chosen(client) == {"b"}
+    world.redis.store = MemoryStore()
+    for _ in range(2):
+        client.load()
+        assert chosen(client) == {"b"}
 
 
 @pytest.mark.parametrize("dead_home", [0, 3])
@@ -146,7 +209,7 @@ def test_only_one_use_waits_for_a_silent_redis(world, monkeypatch):
     assert client.is_ready("suv")
     assert client.is_ready("another")
     frozen.thawed.set()
-    wait_until(lambda: chosen(client) == {"a"}, "the snapshot")
+    wait_until(lambda: chosen(client) == {"a"}, "the model")
 
 
 def test_loading_ahead_says_that_redis_is_down(world):

@@ -1,6 +1,7 @@
 """The in-memory twins with a consumer between them, and the means to break either."""
 
 import json
+from collections import Counter
 from concurrent.futures import Future
 from contextlib import ExitStack
 from uuid import uuid4
@@ -8,13 +9,15 @@ from uuid import uuid4
 from armwise import Client, Unavailable
 from armwise.adapters.memory import MemoryLog, MemoryStore
 from armwise.schema.events import Configure, Totals
+from armwise.storage import layout
 from armwise.storage.control import publish
+from armwise.storage.log import home_of
 from armwise.storage.view import View
 from armwise_consumer.runtime.consumer import Consumer
 
 
 def logged(log):
-    """The impressions and clicks in the log, as dicts."""
+    """The events in the log, as dicts."""
     topic = log.topics.events
     values = [
         value
@@ -23,7 +26,27 @@ def logged(log):
         for value in records.values
     ]
     events = [json.loads(line) for value in values for line in value.split(b"\n")]
-    return [event for event in events if event["type"] in ("impression", "click")]
+    return [event for event in events if not event["type"].startswith("armwise.")]
+
+
+def propensities(decisions):
+    return {decision.arm: decision.propensity for decision in decisions}
+
+
+def assert_drawn_as_often_as_said(arms, expected):
+    """Within five standard deviations, for each arm."""
+    drawn = Counter(arms)
+    assert set(drawn) <= set(expected)
+    for arm, chance in expected.items():
+        assert abs(drawn[arm] - chance * len(arms)) <= 5 * (chance * len(arms)) ** 0.5 + 3
+
+
+def publish_by_hand(store, name, model, homes=4):
+    """Put a model, or anything in its place, where a consumer would."""
+    stored = model if isinstance(model, bytes) else json.dumps(model)
+    published = layout.write(layout.Published(uuid4().hex, 0, 0))
+    store.homes(homes)
+    store.write(home_of(name, homes), [("HSET", layout.MODELS, [name, stored]), ("SET", layout.PUBLISHED, [published])])
 
 
 class FaultyLog(MemoryLog):

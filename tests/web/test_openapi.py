@@ -16,5 +16,5 @@ def test_a_schema_driven_run_finds_no_fault(server, commands, tmp_path):
     )
     assert run.returncode == 0, run.stdout
     metrics = server.get("/metrics").text
-    for route in ("choose", "choose-many", "click", "events", "status"):
+    for route in ("choose", "choose-many", "rank", "click", "conversion", "retraction", "events", "status"):
         assert f'route="/v1/{route}",status="200"' in metrics

@@ -2,12 +2,15 @@ import json
 import socket
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from armwise.adapters.kafka import KafkaLog
 from armwise.schema.events import now_ms
 from armwise_app.http.bodies import MAX_BODY_BYTES
+from tests.sdk.world import logged
 from tests.servers import wait_until
 from tests.web.serving import ODD_NAMES, click, impression
 
@@ -57,6 +60,31 @@ def test_a_decision_that_was_not_logged_is_sent_back_as_its_impression(server):
     assert totals(server, "three") == (before + 1, 1)
 
 
+def test_slates_with_context_and_bids_earn_conversions_that_can_be_retracted(server, commands):
+    commands("campaign", "create", "shop", "--arms", "A,B,C", "--features", "device", check=True)
+    context, bids = {"device": "tv", "email": "someone@example.com"}, {"A": 100, "B": 0.01}
+    ask = {"campaign": "shop", "count": 3, "context": context, "bids": bids, "log": False}
+    top, second = server.post("/v1/rank", json=ask).json()["decisions"]
+    assert (top["arm"], top["position"], top["bid"], top["context"]) == ("A", 1, 100, {"device": "tv"})
+    assert (second["arm"], second["above"], second["eligible"]) == ("B", ["A"], ["A", "B"])
+
+    sale = {"campaign": "shop", "id": top["id"], "order": 1, "value": 59.9}
+    server.report(top | {"type": "impression"}, second | {"type": "impression", "context": context})
+    server.post("/v1/conversion", json=sale).raise_for_status()
+    server.post("/v1/retraction", json={"campaign": "shop", "id": second["id"], "of": "impression"}).raise_for_status()
+    refund = {"type": "retraction", "campaign": "shop", "id": top["id"], "of": "conversion", "order": "2"}
+    server.report(sale | {"type": "conversion", "order": 2}, refund)
+
+    def earned():
+        arms = server.status(campaign="shop")["campaigns"]["shop"]["arms"]
+        return [(arms[arm]["impressions"], arms[arm]["conversions"], arms[arm]["revenue"]) for arm in "AB"]
+
+    wait_until(lambda: earned() == [(1, 1, 59.9), (0, 0, 0)])
+    with closing(KafkaLog(commands.settings)) as log:
+        impressions = [event for event in logged(log) if event["campaign"] == "shop" and "arm" in event]
+    assert [(event["context"], event["position"]) for event in impressions] == [({"device": "tv"}, n) for n in (1, 2)]
+
+
 def test_with_nothing_to_choose_the_answer_is_the_fallback_or_an_error(server):
     assert server.post("/v1/choose", json={"campaign": "nowhere"}).status_code == 404
     assert server.get("/v1/status", params={"campaign": "nowhere"}).status_code == 404
@@ -99,6 +127,15 @@ def test_concurrent_reports_are_all_counted(server):
         ("choose-many", {"campaign": "three", "count": 10_000, "eligible": ["x" * 200] * 20}, "body.count: "),
         ("click", {"campaign": "three", "id": "a", "ts": 1_700_000_000}, "ts is not a time after the year 2000"),
         ("click", {"campaign": "three", "id": "a", "ts": "2026-01-01T00:00:00"}, "body.ts: "),
+        ("choose", {"campaign": "three", "bids": {"A": -1}}, "body.bids[...]: Expected `float` >= 0"),
+        ("choose", {"campaign": "three", "context": {"size": 1.5}}, "body.context[...]: "),
+        ("choose-many", {"campaign": "three", "count": 2, "context": {"os": ["a"]}}, "'os' must be one value, or 2"),
+        ("rank", {"campaign": "three", "count": 101}, "body.count: "),
+        ("conversion", {"campaign": "three", "id": "a", "value": 1e10}, "body.value: "),
+        ("conversion", {"campaign": "three", "id": "a", "valeu": 1}, "unknown field `valeu`"),
+        ("retraction", {"campaign": "three", "id": "a", "of": "sale"}, "body.of: "),
+        ("retraction", {"campaign": "three", "id": "a", "of": "click", "order": 1}, "order names a conversion"),
+        ("events", [{"type": "conversion", "campaign": "kept", "id": "1", "value": -5}], "events[0].value: "),
         ("click", RESET | {"id": "a"}, "body.type: "),
         ("events", [impression("kept", 2), {"type": "impression", "campaign": "kept", "id": "3"}], "events[1]: "),
         ("events", [impression("kept", 2, ts=now_ms() + 10**8)], "events[0]: ts is over 5 minutes in the future"),
@@ -115,13 +152,17 @@ def test_an_error_names_the_field(server, path, body, error):
 
 def test_no_line_gets_into_the_log_inside_an_event(server):
     hidden = f'"eligible": [\n"A"\n], "extra":\n{json.dumps(RESET)}\n'
+    for field in "context", "position", "bid", "fallback", "above":
+        hidden += f', "{field}": [\n{json.dumps(RESET)}\n]'
     body = f'[{{"type": "impression", "campaign": "kept", "id": "inside", "arm": "A", {hidden}}}]'
     assert server.post("/v1/events", content=body, headers=JSON).json() == {"accepted": 1}
     wait_until(lambda: totals(server, "kept") == (2, 0))  # nor did any part of the refused batches above
     assert server.status()["events"]["invalid"] == 0
 
 
-@pytest.mark.parametrize("path", ["/v1/choose", "/v1/choose-many", "/v1/click", "/v1/events"])
+@pytest.mark.parametrize(
+    "path", ["/v1/choose", "/v1/choose-many", "/v1/rank", "/v1/click", "/v1/conversion", "/v1/events"]
+)
 def test_bodies_are_limited(server, path):
     def refusal(content, headers=JSON):
         response = server.post(path, content=content, headers=headers)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from armwise.policies import quadrature, ucb
-from armwise.policies.quadrature import Subsets, chance_of_best
+from armwise.policies import beta as betas
+from armwise.policies import normal, ucb
+from armwise.policies.beta import chance_of_best, chance_of_best_with_bids
 from tests.policies import reference
 from tests.policies.reference import distance
 
@@ -28,7 +29,7 @@ def campaign(seed, arms):
     return alpha[kinds], beta[kinds]
 
 
-@pytest.mark.parametrize("module", [quadrature, ucb])
+@pytest.mark.parametrize("module", [betas, normal, ucb])
 def test_the_examples_in_docstrings(module):
     failed, attempted = doctest.testmod(module)
     assert attempted and not failed
@@ -70,11 +71,16 @@ def test_many_campaigns_at_once_get_what_each_gets_alone():
     assert together == pytest.approx(np.concatenate([chances(*one) for one in campaigns]), abs=1e-4)
 
 
-@pytest.mark.parametrize("arms", [3, 10, 200])
-def test_subsets_agree_with_independent_quadrature(arms):
-    for seed in range(12):
+@pytest.mark.parametrize("arms", [2, 10, 200])
+def test_equal_bids_change_nothing(arms):
+    for seed in range(0, 40, 2):
         alpha, beta = campaign(seed, arms)
-        subsets, random = Subsets(alpha, beta), np.random.default_rng(seed)
-        for size in 2, 2, arms // 2 + 1, arms - 1:
-            some = random.choice(arms, size, replace=False)
-            assert distance(subsets.chance_of_best(some), reference.chance_of_best(alpha[some], beta[some])) < 5e-4
+        alpha, beta = alpha + 0.2, beta + 0.5  # a rate too near 0 or 1 for a float is a tie, whatever the bids
+        assert distance(chance_of_best_with_bids(alpha, beta, np.full(arms, 0.3)), chances(alpha, beta)) < 1e-3, seed
+
+
+def test_bids_multiply_the_draws():
+    assert chance_of_best_with_bids(np.ones(2), np.ones(2), np.array([1.0, 4.0])) == pytest.approx([1 / 8, 7 / 8], 1e-3)
+    alpha, beta, bids = np.array([1.0, 50, 3, 900]), np.array([1.0, 950, 40, 8000]), np.array([0.1, 2, 1.2, 1])
+    winners = (np.random.default_rng(0).beta(alpha, beta, (400_000, 4)) * bids).argmax(axis=1)
+    assert distance(chance_of_best_with_bids(alpha, beta, bids), np.bincount(winners) / len(winners)) < 0.003
