@@ -118,7 +118,7 @@ class Admin:
         """Returns the broker's refusal, if there is one."""
         texts = {key: str(value) for key, value in config.items()}
         request = {topic: {"num_partitions": partitions, "replication_factor": replicas, "configs": texts}}
-        (outcome,) = self._ask(topic, lambda client: client.create_topics(request, raise_errors=False))["topics"]
+        (outcome,) = self._ask(topic, lambda client: _create_topics(client, request))
         kind = errors.for_code(outcome["error_code"])
         error: Exception = kind(outcome["error_message"] or kind.message)
         return None if kind in (errors.NoError, errors.TopicAlreadyExistsError) or is_passing(error) else error
@@ -211,6 +211,15 @@ def _describe(client: KafkaAdminClient, topics: list[str]) -> dict[str, dict[str
         elif error is not errors.UnknownTopicOrPartitionError:
             raise error()
     return found
+
+
+def _create_topics(client: KafkaAdminClient, request: dict[str, Any]) -> list[dict[str, Any]]:
+    """Raises an error that passes if a topic is said to exist and is not listed: it may still be being deleted."""
+    outcomes: list[dict[str, Any]] = client.create_topics(request, raise_errors=False)["topics"]
+    existing = [each["name"] for each in outcomes if each["error_code"] == errors.TopicAlreadyExistsError.errno]
+    if existing and len(_describe(client, existing)) < len(existing):
+        raise errors.UnknownTopicOrPartitionError()
+    return outcomes
 
 
 def _describe_ready(client: KafkaAdminClient, topics: list[str]) -> dict[str, dict[str, Any]]:
