@@ -5,6 +5,7 @@ import signal
 import subprocess
 from contextlib import closing
 
+import httpx
 import pytest
 from kafka import TopicPartition
 from kafka.admin import KafkaAdminClient, NewTopic
@@ -16,7 +17,7 @@ from armwise_producer.bridge.config import read_config
 from armwise_producer.bridge.relay import Relay
 from tests.adapters.failing import PASSWORD
 from tests.bridge.registry import record_type
-from tests.servers import Broker, wait_until
+from tests.servers import Broker, free_port, wait_until
 
 CONFIG = """
 impressions:
@@ -78,6 +79,11 @@ def ids_in(log):
     return {line["id"] for line in lines if "id" in line}
 
 
+def counted_status(armwise):
+    armwise("consume", "--drain", check=True)
+    return json.loads(armwise("status", "--json", check=True).stdout)
+
+
 def test_two_topics_are_counted_exactly_through_a_kill(armwise, log, platform):
     platform.serve(range(30_000))
     bridge = armwise.start("bridge", platform.config)
@@ -87,9 +93,8 @@ def test_two_topics_are_counted_exactly_through_a_kill(armwise, log, platform):
     assert len(ids_in(log)) < 30_000, "the kill came too late to test anything"
     platform.serve(range(30_000, 36_000))
     armwise("bridge", platform.config, "--drain", check=True)
-    armwise("consume", "--drain", check=True)
 
-    status = json.loads(armwise("status", "--json", check=True).stdout)
+    status = counted_status(armwise)
     counted = {
         (name, arm): (counts["impressions"], counts["clicks"])
         for name, campaign in status["campaigns"].items()
@@ -108,18 +113,26 @@ def test_avro_is_bridged_exactly_through_a_kill_a_schema_change_and_a_registry_o
     old, new = registry.avro(record_type("Page", **fields)), registry.avro(record_type("Page", os="string", **fields))
     pages = [(old if n < 6000 else new)({"id": n, "item": "suv", "ads": ["A", "B"], "os": "ios"}) for n in range(9000)]
     platform.send([(platform.served, page) for page in pages[:6000]])
-    first = armwise.start("bridge", platform.config, stderr=subprocess.PIPE)
+    port = free_port()
+    first = armwise.start("bridge", platform.config, "--metrics-port", port, stderr=subprocess.PIPE)
     wait_until(lambda: records_in(log), "the first events")
     registry.stop()
     platform.send([(platform.served, page) for page in pages[6000:]])
     assert "waiting (cannot reach the schema registry" in first.stderr.readline()
+    waiting = f'armwise_bridge_waiting{{topic="{platform.served}"}} 1.0'
+    wait_until(lambda: waiting in httpx.get(f"http://127.0.0.1:{port}/metrics").text, "the metric", timeout=10)
     first.kill()
     second = armwise.start("bridge", platform.config, "--drain", stderr=subprocess.PIPE)
     assert "waiting (cannot reach the schema registry" in second.stderr.readline()
     registry.start()
     assert second.wait(60) == 0
     assert ids_in(log) == {f"{n}:{slot}" for n in range(9000) for slot in (1, 2)}
-    assert not any(span.end for span in log.spans(log.topics.rejected).values())
+    status = counted_status(armwise)
+    assert {arm: counts["impressions"] for arm, counts in status["campaigns"]["suv"]["arms"].items()} == {
+        "A": 9000,
+        "B": 9000,
+    }
+    assert status["bridged"]["rejected"] == status["events"]["invalid"] == 0
 
 
 def test_bridges_with_one_file_share_the_partitions(armwise, log, platform):
@@ -148,6 +161,7 @@ def test_a_run_that_maps_nothing_fails_and_is_counted(armwise, platform):
         failed = armwise("bridge", platform.config, flag)
         assert (failed.returncode, "was mapped" in failed.stderr) == (1, True)
     assert "192.0.2.1" not in armwise("rejected", "list", "--json", check=True).stdout
+    assert counted_status(armwise)["bridged"] == {"mapped": 0, "skipped": 0, "rejected": 3}
 
 
 def test_a_preview_shows_the_mapping_and_sends_nothing(armwise, log, platform):

@@ -32,9 +32,18 @@ _WIDTH = 1000
 @click.option("--from-start", is_flag=True, help="Read the topics again from their start, after mending CONFIG.")
 @click.option("--accept-loss", is_flag=True, help="Go on past records that Kafka dropped before they were read.")
 @click.option("--source-kafka", help="Read the topics from this cluster. [env: ARMWISE_SOURCE_KAFKA]")
+@click.option("--metrics-port", type=click.IntRange(1, 65535), help="Serve /metrics for Prometheus on this port.")
+@click.option("--metrics-host", default="127.0.0.1", show_default=True, help="The address that serves them.")
 @with_settings
 def bridge(
-    settings: Settings, config: Path, preview: bool, drain: bool, source_kafka: str | None, **options: bool
+    settings: Settings,
+    config: Path,
+    preview: bool,
+    drain: bool,
+    source_kafka: str | None,
+    metrics_port: int | None,
+    metrics_host: str,
+    **options: bool,
 ) -> None:
     """Feed a platform's own topics into the events topic, as the file CONFIG maps them.
 
@@ -56,9 +65,15 @@ def bridge(
     with closing(KafkaLog(settings)) as log, closing(KafkaLog(source_settings)) as source:
         if preview:
             _preview(source, mapping)
-        else:
-            stop = start_service()
-            _run([Relay(log, each, source=source, **options) for each in mapping.topics().values()], stop, drain)
+            return
+        stop = start_service()
+        relays = [Relay(log, each, source=source, **options) for each in mapping.topics().values()]
+        if metrics_port:
+            from armwise_app.monitoring.bridge_metrics import bridge_registry
+            from armwise_app.monitoring.metrics import serve_registry
+
+            serve_registry(bridge_registry(relays), metrics_host, metrics_port)
+        _run(relays, stop, drain)
 
 
 def _run(relays: list[Relay], stop: Event, drain: bool) -> None:

@@ -74,8 +74,12 @@ def registry_of(log: Log, store: Store) -> CollectorRegistry:
 
 
 def serve_metrics(log: Log, store: Store, host: str, port: int) -> None:
+    serve_registry(registry_of(log, store), host, port)
+
+
+def serve_registry(registry: CollectorRegistry, host: str, port: int) -> None:
     """Answer scrapes from a daemon thread."""
     try:
-        start_http_server(port, host, registry_of(log, store))
+        start_http_server(port, host, registry)
     except OSError as error:
         raise ArmwiseError(f"cannot serve metrics on {host}:{port}: {error.strerror}; choose another port") from error

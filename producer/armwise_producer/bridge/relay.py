@@ -68,7 +68,7 @@ class Relay:
         self.group = f"{log.topics.group}.bridge.{xxh3_64_hexdigest(selection)}"
         self._positions: dict[int, int] = {}  # all before these is safe in Kafka
         self._problem = ""  # with the latest record that was rejected
-        self._waiting = False
+        self.waiting = False  # for Kafka or the registry
 
     def run(self, stop: Event, drain: bool = False) -> None:
         """Relay until `stop` is set or, with `drain`, until all that the topic held at the start has been."""
@@ -84,7 +84,7 @@ class Relay:
                         subscription.mark(self._positions)  # again, since a mark may be lost without a word
                         if drain and self._drained():
                             return
-                        self._waiting = False
+                        self.waiting = False
                 except Unavailable as error:
                     self._wait(error, stop)
                 if time.monotonic() - logged > _LOG_SECONDS:
@@ -198,9 +198,9 @@ class Relay:
         return not self._to_rewind and all(reached.get(p, -1) >= span.end for p, span in self._spans_at_start.items())
 
     def _wait(self, error: Unavailable, stop: Event) -> None:
-        if not self._waiting:
+        if not self.waiting:
             logger.warning("%s: waiting (%s)", self.topic, error)
-        self._waiting = True
+        self.waiting = True
         stop.wait(1)
 
 
