@@ -14,12 +14,19 @@ IMPRESSION_RETRACTED = 4
 DELAY_SHIFT = 3
 
 
-def count_changes(totals: Counts, before: Ints, after: Ints, rows_of: Callable[[Ints], Rows]) -> None:
-    """Count each that has now happened, and take back each that has now both happened and been retracted."""
+def count_changes(totals: Counts, before: Ints, after: Ints, rows_of: Callable[[Ints], Rows]) -> Ints:
+    """Count each that has now happened, and take back each that has now both happened and been retracted.
+
+    Returns the change in each one's net count.
+    """
+    changes = np.zeros(len(after), np.int64)
     if len(happened := np.flatnonzero(after & ~before & HAPPENED)):
         totals.add(rows_of(happened))
+        changes[happened] += 1
     if len(undone := np.flatnonzero(_is_undone(after) & ~_is_undone(before))):
         totals.add(rows_of(undone).retracted())
+        changes[undone] -= 1
+    return changes
 
 
 def _is_undone(states: Ints) -> Bools:

@@ -31,6 +31,7 @@ from armwise_consumer.join.campaign_writes import campaign_writes
 from armwise_consumer.join.counts import Counts
 from armwise_consumer.join.deleted import DeletedNames
 from armwise_consumer.join.labels import REFUSED, Labels
+from armwise_consumer.join.observer import Observer
 from armwise_consumer.join.outcomes import OutcomeJoin, Outcomes
 from armwise_consumer.join.registry import NO_CAMPAIGN, CampaignRegistry, salt_of
 from armwise_consumer.join.saved import SavedPartition
@@ -57,9 +58,10 @@ class Columns(NamedTuple):
 
 
 class Join:
-    def __init__(self, saved: SavedPartition, rejects: Rejects) -> None:
+    def __init__(self, saved: SavedPartition, rejects: Rejects, observer: Observer | None = None) -> None:
         """Raises ValueError if what was saved is damaged."""
         self._head, self._counters, self._rejects = saved.head, saved.head.events, rejects
+        self._observer = observer or Observer()
         campaigns = [CampaignState.load(name, campaign) for name, campaign in saved.campaigns.items()]
         self.registry = CampaignRegistry(saved.head, campaigns, DeletedNames(saved.deleted))
         self.counts = Counts(self.registry)
@@ -67,7 +69,8 @@ class Join:
         self.steering = Steering(self.registry, self._labels, self.counts)
         self._tables = {name: ExpiringTable(name, table) for name, table in saved.tables.items()}
         self._open, clicked, orders = (self._tables[name] for name in (layout.OPEN, layout.CLICKED, layout.ORDERS))
-        self._outcomes = OutcomeJoin(self._counters, self.registry, self.counts, rejects, (self._open, clicked, orders))
+        tables = self._open, clicked, orders
+        self._outcomes = OutcomeJoin(self._counters, self.registry, self.counts, rejects, tables, self._observer)
         self._waiting = WaitingEvents(saved.waiting)
 
     def apply(self, batch: Batch) -> None:
@@ -80,6 +83,8 @@ class Join:
                 self.steering.apply(control, int(lines.log_times[row]))
             except ArmwiseError as error:
                 self._rejects.add(lines[row], lines.origin(row), Reason.BAD_CHANGE, str(error))
+            else:
+                self._observer.steered(int(lines.log_times[row]))
             start = end
         self._apply_events(batch.between(start, len(batch.events)))
         self._expire(int(lines.log_times[-1]))
@@ -161,14 +166,16 @@ class Join:
 
         self._settle(run.take(np.flatnonzero(is_outcome & before)), batch)
         self._reject_expired(run.take(np.flatnonzero(~is_outcome & before)), batch)
-        self._open_impressions(run.take(np.flatnonzero(since_opening == 0)))
+        self._open_impressions(run.take(np.flatnonzero(since_opening == 0)), batch)
         self._count_duplicates(run.take(np.flatnonzero(~is_outcome & after)))
         self._settle(run.take(np.flatnonzero(is_outcome & after)), batch)
 
-    def _open_impressions(self, new: Columns) -> None:
+    def _open_impressions(self, new: Columns, batch: Batch) -> None:
         if not len(new.event):
             return
-        self._open.add(np.column_stack([new.key, new.ts, new.cell]), new.deadline)
+        entries = np.column_stack([new.key, new.ts, new.cell])
+        self._open.add(entries, new.deadline)
+        self._observer.opened(batch.events, new.event, entries, new.log_time, new.deadline)
         self.counts.add_impressions(new.campaign, new.cell, new.ts, new.log_time)
         self._counters.impressions += len(new.event)
         if claimed := self._waiting.claim(new.key):

@@ -11,8 +11,10 @@ from armwise.arrays import Ints
 from armwise.schema import limits
 from armwise.schema.events import Conversion, Outcome, Retraction, millionths
 from armwise.storage import counts
+from armwise.storage.counts import Measure
 from armwise_consumer.join.counts import Counts
 from armwise_consumer.join.flags import DELAY_SHIFT, HAPPENED, IMPRESSION_RETRACTED, RETRACTED, count_changes
+from armwise_consumer.join.observer import Observer
 from armwise_consumer.join.registry import signed
 from armwise_consumer.join.table import CELL, KEY, STATE, TS, ExpiringTable
 
@@ -39,8 +41,8 @@ def orders_key(key: Ints, ts: Ints, cell: Ints) -> Ints:
 
 
 class Orders:
-    def __init__(self, table: ExpiringTable, totals: Counts) -> None:
-        self._table, self._counts = table, totals
+    def __init__(self, table: ExpiringTable, totals: Counts, observer: Observer) -> None:
+        self._table, self._counts, self._observer = table, totals, observer
 
     def apply(
         self, changes: Sequence[tuple[Outcome, int, int]], impressions: Ints, before: Ints, deadlines: Ints
@@ -67,12 +69,13 @@ class Orders:
         self._table.add(entries[new], deadlines[impression[new]])
 
         cell, ts, delay = impressions[impression, CELL], impressions[impression, TS], state >> DELAY_SHIFT
-        count_changes(
+        net = count_changes(
             self._counts,
             stored_state | before[impression] & IMPRESSION_RETRACTED,
             state | impressions[impression, STATE] & IMPRESSION_RETRACTED,
             lambda i: counts.conversions(cell[i], ts[i], delay[i], value[i]),
         )
+        self._observer.counted(Measure.CONVERSIONS, impressions[impression], net, value)
         return results
 
     def expire(self, deadline: int, renewals: Sequence[tuple[Ints, Ints]]) -> None:

@@ -15,11 +15,13 @@ from armwise.schema.events import Click, Conversion, Outcome
 from armwise.schema.limits import MAX_ORDERS
 from armwise.schema.rejected import Origin
 from armwise.storage import cells, counts
+from armwise.storage.counts import Measure
 from armwise.storage.layout import Counters
 from armwise_consumer.ingest.rejects import Reason, Rejects
 from armwise_consumer.join import deadlines
 from armwise_consumer.join.counts import Counts
 from armwise_consumer.join.flags import DELAY_SHIFT, HAPPENED, IMPRESSION_RETRACTED, RETRACTED, count_changes
+from armwise_consumer.join.observer import Observer
 from armwise_consumer.join.orders import OrderResult, Orders
 from armwise_consumer.join.registry import NO_CAMPAIGN, CampaignRegistry
 from armwise_consumer.join.table import CELL, KEY, STATE, TS, ExpiringTable
@@ -52,10 +54,11 @@ class OutcomeJoin:
         totals: Counts,
         rejects: Rejects,
         tables: tuple[ExpiringTable, ExpiringTable, ExpiringTable],
+        observer: Observer,
     ) -> None:
         self._counters, self._registry, self._counts, self._rejects = counters, registry, totals, rejects
         self._open, self._clicked, orders = tables
-        self._orders = Orders(orders, totals)
+        self._orders, self._observer = Orders(orders, totals, observer), observer
 
     def settle(self, outcomes: Outcomes) -> Bools:
         """Count each outcome whose impression is known. Returns which have to wait for theirs."""
@@ -119,21 +122,24 @@ class OutcomeJoin:
         self._clicked.update(slots[changed], entries[changed])
         self._clicked.add(entries[new], until[new])
 
-        cell, ts = entries[:, CELL], entries[:, TS]
-        count_changes(self._counts, before, after, lambda i: counts.clicks(cell[i], ts[i], after[i] >> DELAY_SHIFT))
+        cell, ts, delay = entries[:, CELL], entries[:, TS], after >> DELAY_SHIFT
+        net = count_changes(self._counts, before, after, lambda i: counts.clicks(cell[i], ts[i], delay[i]))
+        self._observer.counted(Measure.CLICKS, entries, net, delay)
         if len(retracted := np.flatnonzero(after & ~before & IMPRESSION_RETRACTED)):
             self._counts.add(counts.impressions(cell[retracted], ts[retracted]).retracted())
+            gone = np.full(len(retracted), -1)
+            self._observer.counted(Measure.IMPRESSIONS, entries[retracted], gone, gone)
         self._counters.clicks += len(clicks)
         self._counters.retractions += len(counted) - len(clicks)
         self._counters.duplicate += int(np.count_nonzero(flags)) - len(counted)
-        self._advance(columns.click_clock, outcomes, impressions, delays, clicks)
+        self._advance(Measure.CLICKS, outcomes, impressions, delays, clicks)
 
         about_orders = np.flatnonzero(flags == _ABOUT_AN_ORDER).tolist()
         if about_orders or len(retracted):
             changes = [(outcomes.events[i], impression_of.item(i), delays.item(i)) for i in about_orders]
             results = self._orders.apply(changes, entries, before, until)
             conversions = self._count_orders(outcomes, dict(zip(about_orders, results, strict=True)))
-            self._advance(columns.conversion_clock, outcomes, impressions, delays, conversions)
+            self._advance(Measure.CONVERSIONS, outcomes, impressions, delays, conversions)
 
     def _count_orders(self, outcomes: Outcomes, results: dict[int, OrderResult]) -> Ints:
         """Returns the conversions that counted."""
@@ -146,9 +152,12 @@ class OutcomeJoin:
                 setattr(self._counters, result, getattr(self._counters, result) + 1)
         return np.array([index for index, result in results.items() if result == "conversions"], np.int64)
 
-    def _advance(self, clock: Ints, outcomes: Outcomes, impressions: Ints, delays: Ints, counted: Ints) -> None:
-        row = outcomes.campaign[counted]
-        present = cells.generation_of(impressions[counted, CELL]) == self._registry.columns.generation[row]
+    def _advance(self, measure: Measure, outcomes: Outcomes, impressions: Ints, delays: Ints, counted: Ints) -> None:
+        """Move the click clock or the conversion clock on."""
+        self._observer.arrived(measure, impressions[counted], delays[counted], outcomes.log_time[counted])
+        columns, row = self._registry.columns, outcomes.campaign[counted]
+        clock = columns.click_clock if measure == Measure.CLICKS else columns.conversion_clock
+        present = cells.generation_of(impressions[counted, CELL]) == columns.generation[row]
         at = np.minimum(impressions[counted, TS] + delays[counted], outcomes.log_time[counted])
         np.maximum.at(clock, row, at * present)
         self._registry.summarised.update(self._registry.at(row))
