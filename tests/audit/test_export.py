@@ -1,14 +1,32 @@
 import csv
+import json
+from random import Random
 
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from armwise.errors import ArmwiseError
 from armwise.schema.events import now_ms
-from armwise_consumer.tools import export as exporting
-from armwise_consumer.tools.export import Exported, export
-from tests.audit.logs import RESET, START, TICK, World, click, configure, impression
+from armwise.storage.cells import ALL_CONTEXTS, Source
+from armwise_consumer.tools.export import Exported, decisions, export
+from armwise_consumer.tools.export import run as exporting
+from tests.audit.logs import (
+    DELETE,
+    RESET,
+    START,
+    TICK,
+    World,
+    click,
+    configure,
+    conversion,
+    impression,
+    line,
+    retraction,
+)
+from tests.audit.traffic import Traffic
 
 HOUR = 3_600_000
 
@@ -38,14 +56,14 @@ def test_a_row_is_a_decision_with_its_click(world, run, tmp_path):
     world.send(click("b"), after=HOUR + 1)
     assert run()[0] == Exported(decisions=2, click_clock=START, without_propensity=1)
     assert (tmp_path / "out.csv").read_text().splitlines() == [
-        "id,time,arm,propensity,eligible,holdout,click,delay",
-        'a,2023-11-14T22:13:20.000Z,A,0.25,"[""A"", ""B""]",1,1,4.321',
-        "b,2023-11-14T22:13:20.007Z,B,,,0,0,",
+        "id,time,day,arm,propensity,eligible,holdout,position,bid,click,delay,conversions,revenue",
+        'a,2023-11-14T22:13:20.000Z,2023-11-14,A,0.25,"[""A"",""B""]",1,1,,1,4.321,0,0.0',
+        'b,2023-11-14T22:13:20.007Z,2023-11-14,B,,"[""A"",""B""]",0,1,,0,,0,0.0',
     ]
 
 
 def test_a_click_that_is_delivered_hours_later_is_joined(world, run, monkeypatch):
-    monkeypatch.setattr(exporting, "_ROWS_IN_MEMORY", 2)
+    monkeypatch.setattr(decisions, "_PART_BYTES", 1)
     world.send(*(impression(str(n)) for n in range(5)))
     world.send(click("3", ts=START + 1000), after=20 * HOUR)
     world.send(impression("5"), after=20 * HOUR)
@@ -73,8 +91,8 @@ def serve(world, monkeypatch, *, serving, until, delivered=lambda ts: ts, rate=0
             records.append((delivered(at), click(str(ts), ts=at)))
             clicked.add(str(ts))
     now = START + int(until * HOUR)
-    for arrival, line in sorted(record for record in records if record[0] <= now):
-        world.send(line, after=arrival - world.now)
+    for arrival, event in sorted(record for record in records if record[0] <= now):
+        world.send(event, after=arrival - world.now)
     monkeypatch.setattr(exporting, "now_ms", lambda: now)
     return clicked
 
@@ -122,7 +140,7 @@ def test_a_burst_waits_for_its_next_batch_though_the_first_showed_no_long_delay(
 
 
 def test_decisions_before_the_last_reset_are_left_out(world, run, monkeypatch):
-    monkeypatch.setattr(exporting, "_ROWS_IN_MEMORY", 1)
+    monkeypatch.setattr(decisions, "_PART_BYTES", 1)
     world.send(impression("expired"))
     world.send(impression("open"), RESET, click("open"), impression("new", propensity=1), after=48 * HOUR)
     world.send(TICK, after=48 * HOUR)
@@ -132,9 +150,9 @@ def test_decisions_before_the_last_reset_are_left_out(world, run, monkeypatch):
 
 def test_no_name_runs_as_a_formula(world, run):
     names = ["=1+1", "+1", "-1", "@A1", "\tx", "'=x", "it's", 'a,"b"\n=c']
-    world.send(*(impression(name, arm=name) for name in names))
+    world.send(configure(features=["=f"]), *(impression(name, arm=name, context={"=f": name}) for name in names))
     guarded = ["'=1+1", "'+1", "'-1", "'@A1", "'\tx", "''=x", *names[-2:]]
-    assert [(row["id"], row["arm"]) for row in run()[1]] == [(name, name) for name in guarded]
+    assert [(row["id"], row["arm"], row["'=f"]) for row in run()[1]] == [(name, name, name) for name in guarded]
 
 
 def test_events_that_nobody_has_forwarded_are_mentioned(tmp_path):
@@ -158,3 +176,107 @@ def test_a_refusal_leaves_an_earlier_file_alone(world, run, tmp_path, name, camp
     with pytest.raises(ArmwiseError, match=problem):
         run(name, campaign)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_row_has_its_slot_bid_features_and_sales_net_of_retractions(world, run):
+    world.send(configure(features=["device", "day", "context.day"]))
+    world.send(impression("a", position=2, bid=1.25, context={"device": "tv", "day": 7, "ip": "private"}), click("a"))
+    world.send(*(conversion("a", order=order, value=value) for order, value in enumerate([0.1, 0.200001, None, 50])))
+    world.send(retraction("a", "conversion", order=3), retraction("b", "click"), retraction("c", "impression"))
+    world.send(impression("b", bid="high"), click("b"), conversion("b", value=5), impression("c"), click("c"))
+    exported, table = run("out.parquet")
+    assert table.columns[13:] == ["device", "context.context.day", "context.day"]
+    assert table.select("id", pl.nth(range(7, 15))).rows() == [
+        ("a", 2, 1.25, 1, 0.0, 3, 0.300001, "tv", "7"),
+        ("b", 1, None, 0, None, 1, 5.0, None, None),
+    ]
+    assert (exported.decisions, exported.retracted) == (2, 1)
+
+
+def eligible(rows):
+    return {row["id"]: "".join(json.loads(row["eligible"])) for row in rows}
+
+
+def test_every_row_says_which_arms_it_chose_among(world, run):
+    world.send(configure(arms=["A", "B"]), impression("both"))
+    world.send(line("armwise.configure", add=["C"]), impression("added"), after=5000)
+    world.send(impression("delivered late", ts=START + 4000), impression("fast clock", "C", ts=START + 4999))
+    world.send(impression("restricted", eligible=["C", "A", "Z"]), impression("slot 2", position=2, above=["B"]))
+    world.send(impression("stray", "Z"), impression("fallback", "H", fallback=True, propensity=1))
+    world.send(line("armwise.configure", pause=["B"]), impression("paused"), impression("stale", "B"), after=5000)
+    world.send(configure(pin="C"), impression("pinned", "C"), impression("no pin", eligible=["A", "B"]), after=5000)
+    exported, rows = run()
+    assert eligible(rows) == {
+        "both": "AB",
+        "added": "ABC",
+        "delivered late": "AB",
+        "fast clock": "ABC",
+        "restricted": "CA",
+        "slot 2": "AC",
+        "stray": "ABCZ",
+        "fallback": "H",
+        "paused": "AC",
+        "stale": "ABC",
+        "pinned": "C",
+        "no pin": "A",
+    }
+    assert exported.without_propensity == len(rows)
+
+
+def test_without_declared_arms_it_chose_among_those_known_so_far(world, run):
+    world.send(impression("1"), impression("2", "B"), line("armwise.totals", id="t", arms={"C": [9, 1]}))
+    world.send(impression("3"), line("armwise.remove", arms=["B"]), impression("4"))
+    assert eligible(run()[1]) == {"1": "A", "2": "AB", "3": "ABC", "4": "AC"}
+
+
+def test_a_trimmed_log_starts_with_the_settings_of_its_day(world, run):
+    world.send(configure(arms=["A", "B"], window="2h"))
+    world.catch_up()
+    world.trim()
+    world.send(impression("before"), after=1)
+    world.send(click("before"), after=2 * HOUR)
+    world.send(line("armwise.configure", set={"window": "1h"}, add=["C"], if_revision=1), impression("after"))
+    world.catch_up()
+    exported, rows = run()
+    assert (exported.trimmed, eligible(rows), rows[0]["delay"]) == (True, {"before": "AB", "after": "ABC"}, "7200.0")
+
+
+def test_a_campaign_that_was_deleted_and_started_again_has_only_its_new_decisions(world, run):
+    world.send(configure(arms=["A", "B"]), impression("old"), DELETE, impression("on its way"))
+    world.send(impression("new"), after=48 * HOUR)
+    assert eligible(run()[1]) == {"new": "A"}
+
+
+@pytest.mark.parametrize(("uploaded_until", "days_known"), [(10, 3), (8, 2), (0, 2)])
+def test_sales_are_empty_until_their_window_has_closed(world, run, monkeypatch, uploaded_until, days_known):
+    """Every decision is clicked at once, and sells after 6.5 days. Sales are uploaded at the end of each day."""
+    for day in range(11):
+        sold = [n for n in range(4) if n + 7 == day <= uploaded_until]
+        world.send(*(conversion(str(n), value=2, ts=START + (24 * n + 156) * HOUR) for n in sold), b"")
+        world.send(impression(str(day)), click(str(day)))
+        world.now += 24 * HOUR
+    monkeypatch.setattr(exporting, "now_ms", lambda: START + 240 * HOUR)
+    exported, rows = run()
+    known = [("1", "2.0") if uploaded_until else ("0", "0.0")] * days_known
+    assert [(row["conversions"], row["revenue"]) for row in rows] == known + [("", "")] * (10 - len(known))
+    assert exported.awaiting_conversions == 10 - len(known)
+
+
+@settings(max_examples=settings().max_examples // 2)
+@given(st.integers(0, 2**32))
+def test_it_adds_up_to_the_recount(tmp_path_factory, seed):
+    world, path = World(), tmp_path_factory.getbasetemp() / "random.parquet"
+    traffic = Traffic(world, Random(seed))
+    traffic.mix["remove"] = 0  # the export keeps a removed arm's decisions
+    for _ in range(40):
+        traffic.send()
+    world.send(configure(), TICK, after=100 * 24 * HOUR)
+    counted = [0, 0, 0, 0]
+    for bucket, total in world.recount().campaigns.by_name["suv"].counts.merged():
+        if bucket.context != ALL_CONTEXTS and bucket.source != Source.IMPORT:
+            counted[bucket.measure] += total.count
+            counted[3] += total.value
+    export(world.log, world.store, "suv", path)
+    table = pl.read_parquet(path)
+    revenue = sum(round(value * 10**6) for value in table["revenue"])
+    assert [len(table), table["click"].sum(), table["conversions"].sum(), revenue] == counted
