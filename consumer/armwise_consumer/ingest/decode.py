@@ -1,7 +1,6 @@
 """From lines to a batch of valid events, each with its time."""
 
 import math
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from itertools import compress
 from typing import cast, get_args
@@ -90,17 +89,14 @@ def _times(found: list[Event], stamps: Ints) -> Ints:
     try:
         return np.fromiter(given, np.int64, len(given))
     except (TypeError, OverflowError):
-        return np.fromiter(_resolve(given, stamps.tolist()), np.int64, len(given))
+        return np.fromiter(map(time_of, given, stamps.tolist()), np.int64, len(given))
 
 
-def _resolve(given: list[events.Timestamp], stamps: list[int]) -> Iterable[int]:
-    for ts, stamp in zip(given, stamps, strict=True):
-        if ts is None:
-            yield stamp
-        elif isinstance(ts, datetime):
-            yield millis(ts - _EPOCH)
-        else:
-            yield math.floor(min(max(ts, -(2**62)), 2**62))
+def time_of(ts: events.Timestamp, stamp: int) -> int:
+    """An event's time in epoch milliseconds, given its record's."""
+    if ts is None:
+        return stamp
+    return millis(ts - _EPOCH) if isinstance(ts, datetime) else math.floor(min(max(ts, -(2**62)), 2**62))
 
 
 def _timely(batch: Batch, rejects: Rejects) -> Batch:

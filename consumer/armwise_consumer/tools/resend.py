@@ -10,11 +10,11 @@ from typing import BinaryIO
 import msgspec
 
 from armwise.errors import ArmwiseError, Unavailable
-from armwise.schema.events import UNREADABLE, Click, Impression, check_size, decode, now_ms, pack
-from armwise.schema.limits import MAX_LINE_BYTES
+from armwise.schema.events import UNREADABLE, Event, check_size, decode_leniently, now_ms, pack
+from armwise.schema.limits import EARLIEST_TS, MAX_LINE_BYTES, MAX_SKEW_MS
 from armwise.schema.rejected import Origin, Rejected
 from armwise.storage.log import Log, home_of
-from armwise_consumer.tools.audit.recount import resolve
+from armwise_consumer.ingest.decode import time_of
 
 _EXAMPLES = 3
 _read_rejected = msgspec.json.Decoder(Rejected).decode
@@ -59,17 +59,18 @@ def by_reason(log: Log) -> list[Reason]:
 
 
 def read_corrected(file: BinaryIO, where: str) -> dict[str, list[bytes]]:
-    """Each campaign's lines, provided that every one is a valid impression or click."""
+    """Each campaign's lines, provided that every one is a valid event."""
     lines = defaultdict(list)
     now = now_ms()
     for number, text in enumerate(iter(partial(file.readline, 2 * MAX_LINE_BYTES), b""), 1):
         try:
             check_size(text.rstrip(b"\r\n"))
             if line := text.strip().removeprefix(b"\xef\xbb\xbf"):
-                event = decode(line)
-                if not isinstance(event, (Impression, Click)):
-                    raise ValueError("only impressions and clicks can be sent back")
-                resolve(event.ts, now)
+                event = decode_leniently(line)
+                if not isinstance(event, Event):
+                    raise ValueError("only impressions, clicks, conversions and retractions can be sent back")
+                if not EARLIEST_TS <= time_of(event.ts, now) <= now + MAX_SKEW_MS:
+                    raise ValueError("`ts` is before the year 2000 (it must be in milliseconds) or in the future")
                 lines[event.campaign].append(line)
         except UNREADABLE as error:
             problem = ascii(str(error)[:300])[1:-1]
