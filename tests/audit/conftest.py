@@ -4,8 +4,8 @@ from armwise_consumer.runtime import consumer
 
 
 @pytest.fixture(autouse=True, scope="module")
-def no_chores():
-    """Chores go by the real clock, and their ticks would make a log depend on how fast its test runs."""
+def no_timed_commits():
+    """They go by the real clock, and the ticks that follow them would make a log depend on how fast its test runs."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(consumer, "_CHORES_EVERY_S", float("inf"))
+        patch.setattr(consumer, "_COMMIT_EVERY_S", float("inf"))
         yield

@@ -11,19 +11,23 @@ from armwise.learning.beliefs import learn
 from armwise.storage.store import FORMAT
 from armwise.storage.view import View
 from armwise_consumer.recovery.checkpoint import Piece
-from armwise_consumer.recovery.saved import SavedPartition
+from armwise_consumer.recovery.reading import PartitionReader
 from armwise_consumer.tools.audit.run import audit
-from tests.audit.logs import RESET, TICK, World, click, configure, impression, line
+from tests.audit.logs import RESET, TICK, World, click, configure, conversion, impression, line, retraction
 
 LINES = [
     impression("old"),
     RESET,
-    configure(arms=["A", "B"], half_life="1h", prior=[1, 20]),
+    configure(arms=["A", "B"], half_life="1h", prior=[1, 20], features=["device"]),
+    impression("gone", campaign="cab"),
+    line("armwise.delete", "cab"),
     line("armwise.totals", id="t", arms={"A": [100, 7]}),
-    impression("a", holdout=True, propensity=0.5, eligible=["A"]),
+    impression("a", holdout=True, propensity=0.5, eligible=["A"], context={"device": "tv"}, position=2),
     impression("b", arm="B", ts="2023-11-14T22:13:19.5Z"),
     impression("a", campaign="van", ts=1699999999999.5),
     click("a"),
+    conversion("a", order="o-1", value=59.9),
+    retraction("b", "click"),
     click("early"),
     TICK,
 ]
@@ -33,7 +37,7 @@ def record(value):
     """The consumer takes any record, counts it as the recount does, and can load what it then commits."""
     world = World(homes=2)
     world.send(value)
-    world.send(*LINES[-6:])
+    world.send(*LINES[-8:])
     world.catch_up()
     world.restart()
     world.send(TICK, after=10**9)
@@ -58,7 +62,7 @@ def stored_values():
     """Every string, hash field and list item of a small partition: its key, its field or index, and its bytes."""
     for key, value in _sample()._partitions[0].items():
         if isinstance(value, dict):
-            yield from ((key, field, item) for field, item in value.items())
+            yield from ((key, field, item) for field, item in value.items() if isinstance(item, bytes))
         elif isinstance(value, list):
             yield from ((key, index, item) for index, item in enumerate(value))
         elif key != "token":
@@ -77,7 +81,7 @@ def stored(key, field, value):
 
 
 def sample_checkpoint():
-    return msgspec.msgpack.encode(SavedPartition.read(_sample(), 0))
+    return msgspec.msgpack.encode(PartitionReader(_sample(), 0).saved(View(_sample()).head(0)))
 
 
 def checkpoint(data):

@@ -24,11 +24,20 @@ def click(id, **fields):
     return line("click", id=id, **fields)
 
 
+def conversion(id, **fields):
+    return line("conversion", id=id, **fields)
+
+
+def retraction(id, of, **fields):
+    return line("retraction", id=id, of=of, **fields)
+
+
 def configure(campaign="suv", **settings):
     return line("armwise.configure", campaign, set=settings)
 
 
 RESET = line("armwise.reset")
+DELETE = line("armwise.delete")
 TICK = b'{"type":"armwise.tick"}'
 
 

@@ -4,17 +4,19 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from random import Random
 
 import pytest
 from kafka import TopicPartition
 from kafka.admin import KafkaAdminClient
+from msgspec.structs import astuple
 
 from armwise.schema.events import encode, now_ms
 from armwise.schema.rejected import Origin, Rejected
 from armwise.storage.log import home_of
 from armwise.storage.view import View, total_events
-from tests.audit.logs import RESET, World, click, impression
+from tests.audit.logs import RESET, World, click, conversion, impression, retraction
 from tests.audit.traffic import Traffic
 from tests.servers import wait_until
 
@@ -63,7 +65,8 @@ def test_random_traffic_audits_clean_while_consumers_run_and_are_replaced(armwis
 
 def test_rejected_events_are_listed_mended_and_counted(armwise, log, store, send, tmp_path):
     seconds = now_ms() // 1000
-    send(*(impression(str(n), ts=seconds) for n in range(5)), b"\x1b[2J")
+    events = [kind("0", ts=seconds) for kind in (impression, click, conversion, partial(retraction, of="click"))]
+    send(*events, impression("1", ts=seconds), b"\x1b[2J")
     armwise("consume", "--drain", check=True)
     copy = Rejected.of(b"\x1b[2J", "invalid", "not JSON", "", Origin(log.topics.events, 0, 0, 5))
     send(encode(copy), topic=log.topics.rejected)
@@ -80,13 +83,13 @@ def test_rejected_events_are_listed_mended_and_counted(armwise, log, store, send
     half_mended = events.replace(str(seconds), f"{seconds}000", 4)
     assert "line 5: `ts` is before the year 2000" in armwise("rejected", "resend", "-", input=half_mended).stderr
     (tmp_path / "control.jsonl").write_bytes(click("0") + b"\n" + RESET)
-    assert "line 2: only impressions and clicks" in armwise("rejected", "resend", "control.jsonl").stderr
+    assert "line 2: only impressions, clicks" in armwise("rejected", "resend", "control.jsonl").stderr
     assert sum(span.end for span in log.spans(log.topics.events).values()) == 1
 
     armwise("rejected", "resend", "-", input=events.replace(str(seconds), f"{seconds}000"), check=True)
     armwise("consume", "--drain", check=True)
     counters = total_events(View(store).heads())
-    assert (counters.received, counters.impressions) == (11, 5)
+    assert astuple(counters)[:5] == (11, 2, 1, 1, 1)
 
 
 def test_export_and_audit_go_on_working_once_the_log_is_trimmed(armwise, settings, log, send, tmp_path):
@@ -101,7 +104,7 @@ def test_export_and_audit_go_on_working_once_the_log_is_trimmed(armwise, setting
     said = armwise("export", "suv", "out.csv", check=True).stdout
     assert "out.csv: 100\nLeft out because their window is still open: 1\nKafka has dropped the start" in said
     rows = (tmp_path / "out.csv").read_text().splitlines()[1:]
-    assert (len(rows), sum(row.endswith(",1,1.5") for row in rows)) == (100, 10)
+    assert (len(rows), sum(",1,1.5," in row for row in rows)) == (100, 10)
     report = json.loads(armwise("audit", "--json", check=True).stdout)
     assert (report["events"], len(report["notes"])) == (112, 1)
 
@@ -113,7 +116,7 @@ def test_export_holds_back_decisions_until_their_batch_of_clicks_comes(armwise, 
 
     def export():
         said = armwise("export", "suv", "out.csv", check=True).stdout
-        return said, [row.endswith(",1,0.0") for row in (tmp_path / "out.csv").read_text().splitlines()[1:]]
+        return said, [row.endswith(",1,0.0,,") for row in (tmp_path / "out.csv").read_text().splitlines()[1:]]
 
     said, clicks = export()
     assert ("may still be on the way: 240. The campaign has had no click" in said, clicks) == (True, [])

@@ -88,7 +88,7 @@ for value in HOSTILE:
     world.send(value)
     world.catch_up()
     assert View(world.store).head(0).events.invalid == world.recount().events.invalid == 1
-    for key in ("head", "about:suv", "ledger:suv"):
+    for key in ("head", "campaign:suv", "counts:suv", "recent:suv"):
         fuzz.stored(key, None, value[:900_000])
 for data in (b"\xdd\xff\xff\xff\xff", b"\x81\xa1x" + b"\x91" * 800_000, b"\x81\xa7waiting\xdd\x7f\xff\xff\xff"):
     fuzz.checkpoint(data)

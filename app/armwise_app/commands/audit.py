@@ -20,8 +20,8 @@ _MOST_PROBLEMS = 50
 def audit(settings: Settings, as_json: bool) -> None:
     """Recount the log one event at a time, and check Redis against it. Exits 1 on a difference.
 
-    It checks the eight counters, and every campaign's settings and arms. Consumers may keep running: each partition is
-    recounted as far as Redis had got when it was read.
+    It checks the counters, and every campaign's settings, counts, clocks and model. Consumers may keep running: each
+    partition is recounted as far as Redis had got when it was read.
     """
     with closing(KafkaLog(settings)) as log, closing(RedisStore(settings)) as store:
         report = run.audit(log, store)

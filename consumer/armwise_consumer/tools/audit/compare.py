@@ -1,70 +1,167 @@
 """Names each way in which a reading of Redis differs from the recount at the same offset."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from msgspec.structs import asdict
 
-from armwise.storage.layout import Summary
-from armwise_consumer.tools.audit.recount import Arm, Recount, Tally
-from armwise_consumer.tools.audit.stored import Outline, Portion, tallies
+from armwise.schema.model import Model
+from armwise.storage import layout
+from armwise.storage.cells import ALL_CONTEXTS, NO_ARM, Source
+from armwise.storage.counts import Measure
+from armwise_consumer.tools.audit import stored
+from armwise_consumer.tools.audit.campaigns import CLOCKS, Generation
+from armwise_consumer.tools.audit.counts import Bucket, Total
+from armwise_consumer.tools.audit.readings import Outline, Portion, Reading, Tables
+from armwise_consumer.tools.audit.recount import Recount
+
+_TOTALS = "impressions", "clicks", "conversions", "revenue"  # the first three in the order of `Measure`
+_MODEL_SETTINGS = "policy", "stopped", "pin", "min_share", "holdout"
 
 
-def differences(reading: Outline | Portion, recount: Recount) -> Iterator[str]:
-    return _partition(reading, recount) if isinstance(reading, Outline) else _campaigns(reading, recount)
+def differences(reading: Reading, recount: Recount) -> Iterator[str]:
+    match reading:
+        case Outline():
+            return _partition(reading, recount)
+        case Portion():
+            return _campaigns(reading, recount)
+        case Tables():
+            return _tables(reading, recount)
 
 
 def _partition(outline: Outline, recount: Recount) -> Iterator[str]:
-    yield from _unequal("", asdict(outline.head.events), asdict(recount.events))
-    yield from _unequal(
-        "",
-        {"open impressions": outline.head.open_impressions, "stored waiting clicks": outline.waiting},
-        {"open impressions": len(recount.open), "stored waiting clicks": recount.events.waiting},
-    )
-    yield from (f"the open impressions in {key} are missing from Redis" for key in outline.missing_lists)
-    for name in sorted(outline.campaigns ^ recount.campaigns.keys()):
+    head, campaigns = outline.head, recount.campaigns
+    yield from _unequal("", asdict(head.events), asdict(recount.events))
+    yield from _unequal("bridged ", asdict(head.bridged), asdict(recount.bridged))
+    yield from _unequal("", asdict(head), {"log_time": recount.log_time, "conflicts": recount.conflicts})
+    yield from _unequal("", asdict(head), {"generations": campaigns.generations})
+    orders = sum(len(some.by_name) for some in recount.orders.values())
+    sizes = {layout.OPEN: len(recount.open), layout.CLICKED: len(recount.clicked), layout.ORDERS: orders}
+    yield from _unequal("size of table ", {name: table.size for name, table in head.tables.items()}, sizes, absent=0)
+    yield from _unequal("stored ", {"waiting events": outline.waiting}, {"waiting events": recount.events.waiting})
+    yield from (f"the entries in {key} are missing from Redis" for key in outline.missing_lists)
+    deleted = dict.fromkeys(outline.deleted) | campaigns.deleted
+    yield from _unequal("the time until which a name is deleted, ", outline.deleted, deleted)
+    for name in sorted(outline.campaigns ^ campaigns.by_name.keys()):
         yield f"campaign {name!r} is in {'Redis' if name in outline.campaigns else 'the log'} only"
+    for name in sorted(outline.models - campaigns.by_name.keys()):
+        yield f"there is a model for {name!r}, which is not a campaign"
+
+
+def _tables(tables: Tables, recount: Recount) -> Iterator[str]:
+    yield from _entries("open impressions", stored.open_impressions(tables.saved), recount.open)
+    yield from _entries("clicked impressions", stored.clicked_impressions(tables.saved), recount.clicked)
+    yield from _entries("impressions' orders", stored.orders(tables.saved), recount.orders)
+    yield from _entries("impressions' waiting events", stored.waiting_events(tables.saved), recount.waiting)
+
+
+def _entries(kind: str, entries: Iterable[tuple[int, object]], counted: Mapping[int, object]) -> Iterator[str]:
+    found = wrong = 0
+    for key, entry in entries:
+        found += key in counted
+        wrong += entry != counted.get(key)
+    if wrong := wrong + abs(len(counted) - found):
+        yield f"{kind} that are wrong or missing in Redis: {wrong:,}"
 
 
 def _campaigns(portion: Portion, recount: Recount) -> Iterator[str]:
-    for name, stored in tallies(portion.campaigns).items():
-        if tally := recount.campaigns.get(name):
-            where = f"campaign {name!r}, "
-            yield from _ledger(where, stored, tally)
-            yield from _summary(f"{where}summary of ", portion.campaigns[name].summary, tally)
-            yield from _readable(f"{where}hash field ", portion.readable[name], tally)
+    for name, saved in portion.campaigns.items():
+        if counted := recount.campaigns.by_name.get(name):
+            where, found, totals = f"campaign {name!r}, ", stored.generation_of(saved), _arm_totals(counted)
+            yield from _unequal(where, _description(found), _description(counted))
+            yield from _counts(where, found, counted)
+            yield from _unequal(f"{where}summary of ", asdict(saved.summary), _summary(counted, totals))
+            yield from _readable(f"{where}hash field ", portion.readable[name], counted, totals)
+            if model := portion.models.get(name):
+                yield from _model(where, model, counted)
+            elif not portion.head.stale_models or counted.started < portion.models_complete_until:
+                yield f"{where}model: Redis has none, and no consumer is about to publish one"
 
 
-def _ledger(where: str, stored: Tally, tally: Tally) -> Iterator[str]:
-    if stored == tally:
-        return
-    yield from _unequal(where, *(each.settings.model_dump(mode="json") for each in (stored, tally)))
-    yield from _unequal(where, *(_history(each) for each in (stored, tally)))
-    for name, arm in tally.arms.items():
-        yield from _unequal(f"{where}arm {name!r}, ", asdict(stored.arms.get(name, Arm())), asdict(arm))
-
-
-def _history(tally: Tally) -> dict[str, object]:
-    return {"arms seen": sorted(tally.arms), "imports": sorted(tally.imports), "newest forgotten ts": tally.forgotten}
-
-
-def _summary(where: str, summary: Summary, tally: Tally) -> Iterator[str]:
-    impressions, clicks = map(sum, zip((0, 0), *(arm.totals() for arm in tally.arms.values()), strict=True))
-    counted = {"policy": tally.settings.policy, "impressions": impressions, "clicks": clicks}
-    return _unequal(where, asdict(summary), counted)
-
-
-def _readable(where: str, fields: Mapping[bytes, bytes], tally: Tally) -> Iterator[str]:
-    """A field that is missing counts as zero."""
-    stored = {
-        key.decode(): int(value) for key, value in fields.items() if key.startswith((b"impressions:", b"clicks:"))
+def _description(campaign: Generation) -> dict[str, object]:
+    return campaign.settings.model_dump(mode="json") | {
+        "generation": campaign.number,
+        "arms seen": campaign.arms,
+        "last arm": campaign.last_arm,
+        "imports": sorted(campaign.imports),
+        "feature values": list(campaign.values),
+        "contexts": [tuple(context) for context in campaign.contexts],
     }
-    counted = dict.fromkeys(stored, 0)
-    for name, arm in tally.arms.items():
-        counted[f"impressions:{name}"], counted[f"clicks:{name}"] = arm.totals()
-    return _unequal(where, dict.fromkeys(counted, 0) | stored, counted)
 
 
-def _unequal(where: str, stored: Mapping[str, object], counted: Mapping[str, object]) -> Iterator[str]:
+def _counts(where: str, in_redis: Generation, counted: Generation) -> Iterator[str]:
+    in_redis.counts.clock = counted.counts.clock
+    found, expected = dict(in_redis.counts.merged()), dict(counted.counts.merged())
+    for bucket in sorted(found.keys() | expected.keys()):
+        has, should = found.get(bucket, Total()), expected.get(bucket, Total())
+        width = counted.counts.bounds(bucket.context, bucket.measure, bucket.start)[1] - bucket.start
+        if (has.count, has.value) != (should.count, should.value):
+            yield f"{where}{_name(bucket, counted)}: Redis has {_amount(has)}, and the log gives {_amount(should)}"
+        elif not has.has_moments_of(should, width):
+            yield f"{where}{_name(bucket, counted)}: Redis spreads them over the bucket differently from the log"
+
+
+def _name(bucket: Bucket, campaign: Generation) -> str:
+    arm = "fallbacks" if bucket.arm == NO_ARM else f"arm {campaign.arm_names.get(bucket.arm, bucket.arm)!r}"
+    context = "" if bucket.context == ALL_CONTEXTS else f", context {bucket.context}"
+    start = f"{bucket.start:,}"
+    if bucket.measure <= Measure.CONVERSIONS:
+        start = f"{datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=bucket.start):%Y-%m-%d %H:%M:%S} UTC"
+    measure = Measure(bucket.measure).name.lower().replace("_", " ")
+    return f"{arm} ({Source(bucket.source).name.lower()}{context}), {measure} from {start}"
+
+
+def _amount(total: Total) -> str:
+    return f"{total.count:,} worth {total.value:,} millionths" if total.value else f"{total.count:,}"
+
+
+def _arm_totals(campaign: Generation) -> Counter[tuple[int, str]]:
+    totals: Counter[tuple[int, str]] = Counter()
+    for bucket, total in campaign.counts.merged():
+        if bucket.context != ALL_CONTEXTS:
+            totals[bucket.arm, _TOTALS[bucket.measure]] += total.count
+            totals[bucket.arm, "revenue"] += total.value
+    return totals
+
+
+def _summary(campaign: Generation, totals: Counter[tuple[int, str]]) -> dict[str, object]:
+    return {
+        **{name: getattr(campaign.settings, name) for name in ("policy", "goal", "stopped")},
+        **{name: sum(totals[arm, name] for arm in campaign.arm_names) for name in _TOTALS},
+        **{name: getattr(campaign, name) for name in ("revision", "conflicts", *CLOCKS)},
+        "arms": len(campaign.arms),
+        "fallbacks": totals[NO_ARM, "impressions"],
+        "bucket_clock": campaign.counts.clock,
+    }
+
+
+def _readable(
+    where: str, fields: Mapping[bytes, bytes], campaign: Generation, totals: Counter[tuple[int, str]]
+) -> Iterator[str]:
+    """A field that is missing counts as zero."""
+    found = {key.decode(): value.decode() for key, value in fields.items() if key.decode().split(":")[0] in _TOTALS}
+    counted = dict.fromkeys(found, 0)
+    for arm, number in campaign.arms.items():
+        counted |= {f"{name}:{arm}": totals[number, name] for name in _TOTALS}
+    in_units = {key: int(text.replace(".", "")) for key, text in found.items()}  # revenue has six decimals
+    return _unequal(where, in_units, counted, absent=0)
+
+
+def _model(where: str, model: Model, campaign: Generation) -> Iterator[str]:
+    """Its scores may lag the counts, and so may the arms of a campaign that declares none. Its settings may not."""
+    settings = campaign.settings
+    expected: dict[str, Any] = {name: getattr(settings, name) for name in _MODEL_SETTINGS}
+    expected |= {"paused": [] if settings.arms else list(settings.paused), "features": list(settings.features)}
+    expected |= {"generation": campaign.number, "declared": bool(settings.arms)}
+    live = set(settings.arms or campaign.arms.keys() & model.arms).difference(settings.paused)
+    yield from _unequal(f"{where}model's ", asdict(model) | {"arms": set(model.arms)}, expected | {"arms": live})
+
+
+def _unequal(
+    where: str, in_redis: Mapping[str, object], counted: Mapping[str, object], absent: object = None
+) -> Iterator[str]:
     for key, value in counted.items():
-        if stored[key] != value:
-            yield f"{where}{key}: Redis has {stored[key]!r:.200}, and the log gives {value!r:.200}"
+        if (found := in_redis.get(key, absent)) != value:
+            yield f"{where}{key}: Redis has {found!r:.200}, and the log gives {value!r:.200}"

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from armwise.schema.events import LONG_LINE, UNREADABLE, Forwarded, Line, check_size, decode, source_of
+from armwise.schema.events import LONG_LINE, UNREADABLE, Forwarded, Line, check_size, decode_leniently, source_of
 from armwise.schema.limits import MAX_SKEW_MS
 
 Place = tuple[int, int]  # a record's offset, and a line's number in it
@@ -77,7 +77,7 @@ def _read(text: bytes) -> Line | None:
     try:
         if len(text) > LONG_LINE:
             check_size(text)
-        line: Line = decode(text)
+        line = decode_leniently(text)
     except UNREADABLE:
         return None
     return line

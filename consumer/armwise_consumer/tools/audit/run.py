@@ -11,13 +11,14 @@ from armwise.storage.layout import Head
 from armwise.storage.log import Log, Span
 from armwise.storage.store import Store
 from armwise.storage.view import View
+from armwise_consumer.join.saved import SavedPartition
 from armwise_consumer.recovery import gaps
 from armwise_consumer.recovery.checkpoint import checkpoints
-from armwise_consumer.recovery.saved import SavedPartition
 from armwise_consumer.tools.audit.compare import differences
 from armwise_consumer.tools.audit.lines import Lines, Place, Places
+from armwise_consumer.tools.audit.readings import Tables, readings
 from armwise_consumer.tools.audit.recount import Recount
-from armwise_consumer.tools.audit.stored import readings, resume
+from armwise_consumer.tools.audit.stored import resume
 
 
 @dataclass
@@ -53,6 +54,7 @@ class _Audit:
         self._traffic: dict[int, _Traffic] = {}
         self._resumed: list[int] = []
         self._uncounted: list[int] = []
+        self._busy: list[int] = []
 
     def run(self) -> Report:
         report = self._report
@@ -72,8 +74,13 @@ class _Audit:
             )
         if self._resumed:
             report.notes.append(
-                f"The log no longer goes back to the beginning on {_partitions(self._resumed)}. "
+                f"On {_partitions(self._resumed)}, the start of the log is gone or was counted by an earlier release. "
                 "The recount started from a checkpoint there, and took what came before it on trust."
+            )
+        if self._busy:
+            report.notes.append(
+                f"Events kept coming on {_partitions(self._busy)}, so open impressions, orders and waiting events "
+                "were checked there by their number, and not one by one."
             )
         return report
 
@@ -88,9 +95,9 @@ class _Audit:
             yield str(gaps.gap(cause))
             return
         recount, offset = Recount(partition, self._homes, self._topic_id), 0
-        if span.start or head.losses:
+        if span.start or head.losses or head.migrated:
             if not (checkpoint := self._checkpoint(partition, head, span)):
-                yield "the log's start is gone and it reaches no checkpoint, so nothing can be checked until the next"
+                yield "its recount must start from a checkpoint, and the log reaches none; nothing can be checked yet"
                 return
             with layout.reading(f"partition {partition}'s checkpoint"):
                 resume(recount, checkpoint)
@@ -101,13 +108,14 @@ class _Audit:
 
     def _checkpoint(self, partition: int, head: Head, span: Span) -> SavedPartition | None:
         """The oldest that the log leads on from, which leaves the most to be recounted."""
-        found = [image for image in checkpoints(self._log, partition, self._homes) if image.head.offset >= span.start]
+        found = [saved for saved in checkpoints(self._log, partition, self._homes) if saved.head.offset >= span.start]
         head = View(self._store).head(partition) or head  # no checkpoint is ahead of a head that was read after it
         usable = [
-            image
-            for image in found
-            if (image.head.topic_id, image.head.losses) == (head.topic_id, head.losses)
-            and image.head.offset <= head.offset
+            saved
+            for saved in found
+            if (saved.head.topic_id, saved.head.losses, saved.head.migrated)
+            == (head.topic_id, head.losses, head.migrated)
+            and saved.head.offset <= head.offset
         ]
         return usable[-1] if usable else None
 
@@ -118,6 +126,8 @@ class _Audit:
         with layout.reading(state):
             taken = sorted(readings(self._store, partition, head), key=lambda reading: reading.head.offset)
         head = taken[-1].head
+        if not any(isinstance(reading, Tables) for reading in taken):
+            self._busy.append(partition)
         report.unapplied += max(self._span(partition).end - head.offset, 0)
         for reading in taken:
             if reading.head.offset > offset:
@@ -127,7 +137,7 @@ class _Audit:
             with layout.reading(state):
                 yield from differences(reading, recount)
         report.partitions += 1
-        report.campaigns += len(recount.campaigns)
+        report.campaigns += len(recount.campaigns.by_name)
         report.events += recount.events.received - received
         self._traffic[partition] = _Traffic(head, before, recount.strays, recount.lines)
 

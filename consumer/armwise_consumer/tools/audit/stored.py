@@ -1,113 +1,131 @@
 """Stored state in the recount's terms: from Redis, to compare with, and from a checkpoint, to start from."""
 
-import struct
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
-from armwise.storage.ledger import ARM_SHIFT, CLICKED, HOLDOUT, TIME_MASK
 
-from armwise.learning.evidence import Buckets
-from armwise.schema.campaign import Campaign
-from armwise.schema.limits import EARLIEST_TS
-from armwise.storage import layout
-from armwise.storage.layout import Head
-from armwise.storage.snapshot import Snapshot, Stored
-from armwise.storage.store import Command, Store
-from armwise_consumer.recovery.saved import SavedCampaign, SavedPartition
-from armwise_consumer.tools.audit.recount import Arm, Early, Recount, Shown, Tally
+from armwise.schema.events import Outcome, decode_leniently
+from armwise.storage import buckets, cells, layout, packing
+from armwise.storage.counts import Rows
+from armwise_consumer.join.campaign import SavedCampaign
+from armwise_consumer.join.flags import DELAY_SHIFT, HAPPENED, IMPRESSION_RETRACTED, RETRACTED
+from armwise_consumer.join.saved import SavedPartition
+from armwise_consumer.recovery.consistency import check_consistency
+from armwise_consumer.tools.audit.campaigns import CLOCKS, Cell, Context, Generation
+from armwise_consumer.tools.audit.counts import Bucket, Total
+from armwise_consumer.tools.audit.recount import (
+    Action,
+    ClickedImpression,
+    OpenImpression,
+    Orders,
+    Recount,
+    WaitingEvent,
+)
 
-_CAMPAIGNS_PER_READ = 500  # Redis serves nobody else meanwhile
-_HEAD: Command = ("GET", layout.HEAD, ())
 _UNSIGNED = 2**64 - 1
 
 
-@dataclass
-class Outline:
-    """A partition as a whole, read in one atomic step."""
+def generation_of(saved: SavedCampaign) -> Generation:
+    about, summary = layout.read_about(saved.about), saved.summary
+    campaign = Generation(about.generation, **{name: getattr(summary, name) for name in CLOCKS})
+    campaign.configure(layout.read_settings(bytes(about.settings)))
+    campaign.revision, campaign.conflicts, campaign.imports = summary.revision, summary.conflicts, set(about.imports)
+    campaign.arms, campaign.last_arm = about.arms, about.last_arm
+    campaign.arm_names = {number: name for name, number in about.arms.items()}
+    campaign.values = {value: number for number, value in enumerate(about.values)}
+    campaign.values_per_feature = Counter(feature for feature, _ in about.values)
+    contexts = enumerate(np.frombuffer(saved.contexts, layout.CONTEXT).tolist())
+    campaign.contexts = {Context(slot, arms, tuple(values.tolist())): n for n, (slot, arms, values) in contexts}
 
-    head: Head
-    campaigns: set[str]
-    waiting: int
-    missing_lists: list[str]
-
-
-@dataclass
-class Portion:
-    """Some campaigns, read in one atomic step. Consumers go on committing, so it has a head of its own."""
-
-    head: Head
-    campaigns: dict[str, SavedCampaign]
-    readable: dict[str, dict[bytes, bytes]]  # their ARMS hashes
-
-
-def readings(store: Store, partition: int, earlier: Head) -> Iterator[Outline | Portion]:
-    lists = {deadline: f"{layout.OPEN}{deadline}" for deadline in earlier.deadlines}
-    commands: list[Command] = [_HEAD, ("HKEYS", layout.CAMPAIGNS, ()), ("HKEYS", layout.WAITING, ())]
-    commands += [("LRANGE", key, [-1, -1]) for key in lists.values()]
-    stored_head, fields, waiting, *items = store.read(partition, commands)
-    head, names = layout.read_head(stored_head), [name.decode() for name in fields]
-    missing = [lists[due] for due, item in zip(lists, items, strict=True) if not item and due in head.deadlines]
-    yield Outline(head, set(names), len(waiting), missing)
-    for start in range(0, len(names), _CAMPAIGNS_PER_READ):
-        yield _portion(store, partition, names[start : start + _CAMPAIGNS_PER_READ])
+    campaign.counts.clock = summary.bucket_clock
+    for rows in _rows(saved, list(campaign.arm_names)):
+        parts = cells.arm_of(rows.cell), cells.context_of(rows.cell), cells.source_of(rows.cell), *rows[1:]
+        for *bucket, count, distances, squares, value in zip(*(part.tolist() for part in parts), strict=True):
+            campaign.counts.add_stored(Bucket(*bucket), Total(count, value, distances, squares, abs(count)))
+    return campaign
 
 
-def _portion(store: Store, partition: int, names: list[str]) -> Portion:
-    keys = [("GET", layout.ABOUT), ("GET", layout.LEDGER), ("HGETALL", layout.ARMS)]
-    commands: list[Command] = [(verb, kind + name, ()) for name in names for verb, kind in keys]
-    head, summaries, *rest = store.read(partition, [_HEAD, ("HMGET", layout.CAMPAIGNS, names), *commands])
-    campaigns = {
-        name: SavedCampaign(layout.read_summary(summary), about or b"", ledger or b"")
-        for name, summary, about, ledger in zip(names, summaries, rest[::3], rest[1::3], strict=True)
-    }
-    return Portion(layout.read_head(head), campaigns, dict(zip(names, rest[2::3], strict=True)))
+def _rows(saved: SavedCampaign, arms: list[int]) -> Iterator[Rows]:
+    """Those that learning reads, and then the hours that are kept for reports, which still have removed arms."""
+    yield packing.unpack_rows([packing.decompress(saved.counts, packing.ROW.itemsize) + saved.recent]).net()
+    for packed in saved.hours:
+        rows = packing.unpack_rows([packing.decompress(packed, packing.ROW.itemsize)]).net()
+        is_old = rows.time < buckets.hourly_from(np.array([saved.summary.bucket_clock]))
+        if not (rows.is_timed & rows.is_for_arm & is_old).all():
+            raise ValueError("a row that learning reads is among the hours that are kept only for reports")
+        yield rows.take(np.isin(cells.arm_of(rows.cell), [cells.NO_ARM, *arms]))
 
 
-def tallies(saved: Mapping[str, SavedCampaign]) -> dict[str, Tally]:
-    """The counts come from the evidence, as they do for a client."""
-    found, stored = {}, []
-    for name, campaign in saved.items():
-        about = layout.read_about(campaign.about)
-        settings = layout.read_settings(bytes(about.settings))
-        arms = {arm: Arm() for arm in about.arms}
-        found[name] = Tally(settings, arms, set(about.imports), campaign.summary.forgotten)
-        stored.append(Stored(name, campaign.summary, settings, about.arms, campaign.ledger))
-    evidence = Snapshot.of(stored).evidence
+def open_impressions(saved: SavedPartition) -> Iterator[tuple[int, OpenImpression]]:
+    for deadline, key, ts, cell in _entries(saved, layout.OPEN):
+        yield key & _UNSIGNED, OpenImpression(ts, _cell(cell), deadline)
 
-    def by_arm(buckets: Buckets) -> list[int]:
-        sums = np.zeros(len(evidence.arms), np.int64)
-        np.add.at(sums, buckets.arm, buckets.counts)
-        return [*sums.tolist()]
 
-    columns = [
-        *(evidence.shown, evidence.clicked),
-        *(evidence.holdout_shown, evidence.holdout_clicked),
-        *(evidence.imported_shown, evidence.imported_clicked),
-    ]
-    for owner, arm, *counts in zip(evidence.owner.tolist(), evidence.arms, *map(by_arm, columns), strict=True):
-        found[stored[owner].name].arms[arm] = Arm(*counts)
-    return found
+def clicked_impressions(saved: SavedPartition) -> Iterator[tuple[int, ClickedImpression]]:
+    for deadline, key, ts, cell, state in _entries(saved, layout.CLICKED):
+        retracted = bool(state & IMPRESSION_RETRACTED)
+        yield key & _UNSIGNED, ClickedImpression(ts, _cell(cell), deadline, _action(state), retracted)
+
+
+def orders(saved: SavedPartition) -> Iterator[tuple[int, Orders]]:
+    found: dict[int, Orders] = {}
+    for deadline, key, order, value, state in _entries(saved, layout.ORDERS):
+        action = _action(state, None if value < 0 else value)
+        found.setdefault(key & _UNSIGNED, Orders(deadline, {})).by_name[order & _UNSIGNED] = action
+    return iter(found.items())
+
+
+def waiting_events(saved: SavedPartition) -> Iterator[tuple[int, list[WaitingEvent]]]:
+    found: dict[int, list[WaitingEvent]] = {}
+    for waiting in sorted(saved.waiting, key=lambda waiting: waiting.serial):
+        if not isinstance(event := decode_leniently(waiting.line), Outcome):
+            raise ValueError("something other than a click, a conversion or a retraction is waiting")
+        found.setdefault(waiting.key & _UNSIGNED, []).append(
+            WaitingEvent(event, waiting.ts, waiting.log_time, waiting.deadline)
+        )
+    return iter(found.items())
 
 
 def resume(recount: Recount, checkpoint: SavedPartition) -> None:
     """Put a new recount where it would be at the checkpoint's offset."""
-    head = checkpoint.head
-    recount.log_time, recount.events, recount.arm_ids = head.log_time, head.events, head.arm_ids
+    check_consistency(checkpoint)
+    head, campaigns = checkpoint.head, recount.campaigns
+    recount.log_time, recount.events = head.log_time, head.events
+    recount.conflicts, recount.bridged = head.conflicts, head.bridged
     recount.lines.highest = dict(head.origins)
-    recount.campaigns = tallies(checkpoint.campaigns)
+    campaigns.generations, campaigns.deleted = head.generations, checkpoint.deleted
+    for name, saved in checkpoint.campaigns.items():
+        campaign = generation_of(saved)
+        campaign.started = head.log_time
+        campaigns.by_name[name] = campaigns.by_number[campaign.number] = campaign
+        campaigns.arms += len(campaign.arms)
 
-    retired = Tally(Campaign()), Arm()
-    owners: dict[int, tuple[Tally, Arm]] = {}
-    for name, tally in recount.campaigns.items():
-        ids = layout.read_about(checkpoint.campaigns[name].about).ids
-        owners |= {arm_id: (tally, arm) for arm_id, arm in zip(ids, tally.arms.values(), strict=True)}
-    for deadline, chunks in checkpoint.open.items():
-        for key, entry in struct.iter_unpack("<QQ", b"".join(chunks)):
-            if key not in recount.open:
-                recount.due(deadline)[0].append(key)
-            tally, arm = owners.get(entry >> ARM_SHIFT, retired)
-            ts = (entry & TIME_MASK) + EARLIEST_TS
-            recount.open[key] = Shown(tally, arm, ts, bool(entry & HOLDOUT), bool(entry & CLICKED))
-    for click in sorted(checkpoint.waiting, key=lambda click: click.serial):
-        recount.wait(click.key & _UNSIGNED, Early(click.ts, click.deadline))
+    recount.open, recount.clicked = dict(open_impressions(checkpoint)), dict(clicked_impressions(checkpoint))
+    recount.orders = dict(orders(checkpoint))
+    for key, impression in recount.open.items():
+        recount.due(impression.deadline).open.append(key)
+    for key, entry in recount.clicked.items():
+        recount.due(entry.deadline).clicked.append(key)
+    for key, some in recount.orders.items():
+        recount.due(some.deadline).orders.append(key)
+    for key, events in waiting_events(checkpoint):
+        for waiting in events:
+            recount.wait(key, waiting)
+    for name, until in checkpoint.deleted.items():
+        recount.due(until).deleted.append(name)
+
+
+def _entries(saved: SavedPartition, table: str) -> Iterator[list[int]]:
+    """Each with its deadline in front."""
+    return ([deadline, *entry.tolist()] for deadline, entries in saved.entries(table) for entry in entries)
+
+
+@lru_cache(maxsize=1 << 16)
+def _cell(cell: int) -> Cell:
+    return Cell(cells.generation_of(cell), cells.arm_of(cell), cells.context_of(cell), cells.source_of(cell))
+
+
+def _action(state: int, value: int | None = None) -> Action:
+    return Action(bool(state & HAPPENED), bool(state & RETRACTED), state >> DELAY_SHIFT, value)
