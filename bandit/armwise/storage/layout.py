@@ -103,6 +103,11 @@ class Head(Struct):
     def open_impressions(self) -> int:
         return self.tables.get(OPEN, TableHead()).size
 
+    @property
+    def was_just_migrated(self) -> bool:
+        """Whether the partition came from an earlier format, and has no checkpoint in this one."""
+        return bool(self.migrated) and not self.checkpoint_topic_id
+
 
 class Summary(Struct, omit_defaults=True, gc=False):
     """A campaign in brief."""

@@ -115,7 +115,7 @@ class Assignment:
     def _take(self, number: int, span: Span) -> None:
         def take(lease: Lease) -> None:
             lease.take(self._log, self._homes, self.topic_id, span)
-            if lease.was_just_migrated:  # the audit needs a checkpoint to start from
+            if lease.head.was_just_migrated:  # the audit needs a checkpoint to start from
                 lease.checkpoint(self._retry(CheckpointTopic.of, self._log, self._homes))
 
         self.leases[number] = Lease(number, self._store, self._writer, self._retry)

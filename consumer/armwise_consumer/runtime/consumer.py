@@ -176,7 +176,11 @@ class Consumer:
                 continue
             self._commit_changed()
             heads = {number: self._retry(view.head, number) for number in ends}
-            reached = {n: head.offset for n, head in heads.items() if head and head.topic_id == partitions.topic_id}
+            reached = {
+                number: head.offset
+                for number, head in heads.items()
+                if head and head.topic_id == partitions.topic_id and not head.was_just_migrated
+            }
             if all(reached.get(number, -1) >= span.end for number, span in ends.items()):
                 ends = partitions.spans()
                 if reached == {number: span.end for number, span in ends.items()}:

@@ -92,11 +92,6 @@ class Lease:
         wait = min(max(size / _CHECKPOINT_BYTES_PER_S, _CHECKPOINT_SOONEST_S), _CHECKPOINT_LATEST_S)
         return now_ms() - self.head.checkpoint_time > 1000 * wait
 
-    @property
-    def was_just_migrated(self) -> bool:
-        """Whether it came from an earlier format, and has no checkpoint in this one."""
-        return bool(self.head.migrated) and not self.head.checkpoint_topic_id
-
     def is_checkpointed(self, topic: CheckpointTopic) -> bool:
         """Whether the checkpoint topic, which may have been recreated, has the state as it is."""
         return (self.head.checkpoint, self.head.checkpoint_topic_id) == (self.head.offset, topic.topic_id)
