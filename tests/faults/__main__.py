@@ -22,7 +22,7 @@ def main(seed, events, faults, reader):
             wrong += 1
     if wrong:
         sys.exit(f"The fault run failed, with seed {seed}.")
-    click.echo(f"After {faults} faults every counter and arm is exact, and the audit is clean.")
+    click.echo(f"After {faults} faults every count is exact, revenue to the millionth, and the audit is clean.")
 
 
 main()

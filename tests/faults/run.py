@@ -3,17 +3,20 @@
 import json
 import random
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import cycle, islice
 
 import msgspec
+import numpy as np
 
 from armwise.schema.rejected import Rejected
 from armwise.storage.control import publish
+from armwise.storage.view import View
 from tests.commands import Armwise
 from tests.faults.kinds import KINDS
-from tests.faults.traffic import BRIEF, Traffic
+from tests.faults.traffic import SETTINGS, Cell, Traffic
 
+_MEASURES = "impressions", "clicks", "conversions"
 _OVERLAP = 0.3  # the chance that a fault strikes before the consumers have recovered from the last
 
 
@@ -26,7 +29,7 @@ def plan(faults, seed):
 
 def run(rig, kinds, events):
     """Yield a line for each thing that is wrong at the end. Raises if a consumer exits or does not recover."""
-    publish(rig.log, rig.store, [BRIEF])
+    publish(rig.log, rig.store, SETTINGS)
     start = time.monotonic()
     with Traffic(rig.settings, rig.rng.random()) as traffic:
         for consumer in [rig.add_consumer(), rig.add_consumer()]:
@@ -41,8 +44,10 @@ def run(rig, kinds, events):
     rig.catch_up()
     rig.catch_up()  # with what that forwarded
     print(f"{time.monotonic() - start:5.0f} s {traffic.sent:>11,} events  sent: {traffic.events}", flush=True)
+    revenue = sum(counts[3] for counts in traffic.cells.values())
+    print(f"Net revenue sent: {revenue:,} millionths, in {len(traffic.cells):,} cells", flush=True)
     with Armwise(rig.settings) as armwise:
-        yield from _wrong_counts(armwise, traffic)
+        yield from _wrong_counts(armwise, rig.store, traffic)
         yield from _missing_rejects(rig.log, traffic)
         yield from _audit(armwise)
 
@@ -50,21 +55,45 @@ def run(rig, kinds, events):
         while rig.consumers:
             rig.stop_consumer(rig.consumers[0])
         armwise("consume", "--drain", check=True, timeout=600)
-        yield from _wrong_counts(armwise, traffic)
+        yield from _wrong_counts(armwise, rig.store, traffic)
 
 
-def _wrong_counts(armwise, traffic):
+def _wrong_counts(armwise, store, traffic):
     if (done := armwise("status", "--json")).returncode:
         yield f"status: {done.stderr}"
         return
     status = json.loads(done.stdout)
     arms = {
-        (campaign, arm): [counts["impressions"], counts["clicks"]]
+        (campaign, arm): [*map(counts.get, _MEASURES), round(counts["revenue"] * 10**6)]
         for campaign, report in status["campaigns"].items()
         for arm, counts in report["arms"].items()
     }
     yield from _differences("counter", {name: status["events"][name] for name in traffic.events}, traffic.events)
-    yield from _differences("arm", arms, traffic.arms)
+    sent = defaultdict(_nothing)
+    for cell, counts in traffic.cells.items():
+        sent[cell.campaign, cell.arm] += counts
+    yield from _differences("arm", _above_zero(arms), _above_zero(sent))
+    yield from _differences("cell", _above_zero(_cells(View(store))), _above_zero(traffic.cells))
+
+
+def _cells(view):
+    """As learning reads them."""
+    snapshot = view.snapshot(view.summaries())
+    evidence, cells = snapshot.evidence, defaultdict(_nothing)
+    for measure, rows in enumerate(evidence.by_cell):
+        for arm, context, count, value in zip(rows.arm, rows.context, rows.counts, rows.value, strict=True):
+            values = tuple(evidence.values.names[number] for number in evidence.contexts.values[context] if number >= 0)
+            campaign, position = snapshot.names[evidence.owner[arm]], int(evidence.contexts.position[context])
+            cells[Cell(campaign, evidence.arms[arm], position, values)][[measure, 3]] += count, value
+    return cells
+
+
+def _nothing():
+    return np.zeros(4, np.int64)
+
+
+def _above_zero(totals):
+    return {key: [*map(int, counts)] for key, counts in totals.items() if any(counts)}
 
 
 def _missing_rejects(log, traffic):

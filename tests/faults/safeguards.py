@@ -1,7 +1,6 @@
 """Takes one safeguard out of the consumer in this process, to show that the fault run notices."""
 
 import numpy as np
-from armwise.storage.ledger import CLICKED
 from msgspec.structs import replace
 
 from armwise.adapters.redis import RedisStore
@@ -25,9 +24,9 @@ def remove_dedupe():
     """An impression that is open already is taken for a new one. Clicks still find theirs."""
     run = Join._run
 
-    def run_blindly(self, columns, lines):
-        repeats = (self.open.find(columns.key) != 0) & (columns.entry & CLICKED == 0)
-        run(self, columns._replace(key=np.where(repeats, columns.key ^ columns.log_time, columns.key)), lines)
+    def run_blindly(self, columns, batch):
+        repeats = (self._open.find(columns.key) != 0) & (columns.cell >= 0)
+        run(self, columns._replace(key=np.where(repeats, columns.key ^ columns.log_time, columns.key)), batch)
 
     Join._run = run_blindly
 
