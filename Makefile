@@ -3,7 +3,7 @@
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo test lint faults kafkas oldest bench setup servers pins
+.PHONY: demo test lint faults properties upgrade kafkas oldest bench setup servers pins
 
 demo: .venv/.has-armwise
 	$(BIN)/armwise demo
@@ -36,6 +36,14 @@ oldest: setup
 	$(BIN)/uv pip compile pyproject.toml --quiet --extra fast --resolution lowest-direct --no-deps -o .venv/oldest/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv/oldest --constraint .venv/oldest/pins.txt --editable '.[dev]'
 	.venv/oldest/bin/pytest
+
+# The tests that hold the consumer to the audit's recount, each on 2,000 random logs. `SEED` draws others here too.
+properties: .venv/.has-dev
+	$(BIN)/pytest --hypothesis-profile thorough --hypothesis-seed $(SEED) --timeout 0 -m hypothesis tests/audit
+
+# The upgrade from release 0.1, with every example in that release's manual.
+upgrade: setup
+	$(BIN)/pytest -m 'long or not long' tests/upgrade
 
 bench: servers
 	@scripts/need wrk
