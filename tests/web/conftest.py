@@ -1,13 +1,16 @@
 import secrets
 import shutil
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from armwise.config.settings import Settings
+from armwise_app.embedded import Embedded
 from tests.commands import Armwise
+from tests.consumer.pipeline import Pipeline
 from tests.servers import wait_until
-from tests.web.serving import serving
+from tests.web.serving import ADMIN_TOKEN, serving
 
 
 @pytest.fixture(scope="module")
@@ -23,9 +26,22 @@ def commands(servers, delete_namespace):
 def server(commands):
     """`armwise serve` in that namespace, with a consumer at work."""
     commands.start("consume")
-    with serving(commands) as server:
+    with serving(commands, env={"ARMWISE_ADMIN_TOKEN": ADMIN_TOKEN}) as server:
         wait_until(lambda: (status := server.status())["partitions"] and not status["idle_partitions"], "a consumer")
         yield server
+
+
+@pytest.fixture
+def pipeline(log, store):
+    """The real servers, in the test's own namespace."""
+    with closing(Pipeline(log, store)) as pipeline:
+        yield pipeline
+
+
+@pytest.fixture
+def embedded():
+    with Embedded() as embedded:
+        yield embedded
 
 
 @pytest.fixture(scope="module")

@@ -1,11 +1,13 @@
 """A running `armwise serve`, and ways to put events through it."""
 
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import httpx
 
+from armwise.schema.events import encode, pack
 from tests.servers import free_port, wait_until
 
+ADMIN_TOKEN = "an-admin-token"
 ODD_NAMES = ["<script>alert(1)</script>", "a/b", "{x}", "..", "日本", 'a "b" & c?d=e#f%20+', "two\nlines"]
 
 
@@ -27,6 +29,13 @@ class Server(httpx.Client):
         wait_until(lambda: self.status()["events"]["received"] >= received, f"{received} events to be counted")
         return self.status()
 
+    def steer(self, action, campaign, **fields):
+        body = {"action": action, "campaign": campaign, **fields}
+        return self.post("/v1/campaign", json=body, headers={"Authorization": f"Bearer {ADMIN_TOKEN}"})
+
+    def campaign(self, name):
+        return self.get("/v1/campaign", params={"campaign": name}).raise_for_status().json()
+
     def report(self, *events):
         """Send events, and return the status once they are counted."""
         before = self.status()["events"]["received"]
@@ -40,6 +49,14 @@ def serving(armwise, *arguments, until="/readyz", **options):
     with Server(armwise.start("serve", "--port", port, *arguments, **options), port) as server:
         wait_until(lambda: server.answers(until), "the server to start")
         yield server
+
+
+def send(log, events):
+    """Append events, or lines of bytes, to the first partition."""
+    log.ensure_topics()
+    with closing(log.publisher()) as publisher:
+        for value in pack(event if isinstance(event, bytes) else encode(event) for event in events):
+            publisher.send(log.topics.events, value, partition=0).result()
 
 
 def impression(campaign, id, arm="A", **fields):

@@ -1,6 +1,7 @@
 import stat
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.web.serving import serving
 
@@ -68,6 +69,14 @@ def test_a_browser_gives_the_token_as_a_password_and_stays_live(locked, browser)
     page.goto(locked.url)
     with page.expect_response(lambda response: response.request.resource_type == "fetch" and response.ok):
         assert page.inner_text("h1") == "Overview"
+    page.set_extra_http_headers({"Authorization": "Bearer the-token-of-yesterday"})
+    page.route("**/*", lambda route: route.fulfill(response=route.fetch()))  # so that the browser cannot try again
+    expect(page.locator("#stale")).to_contain_text("no longer accepts your token")
+
+
+def test_a_refused_sign_in_gets_a_page(locked):
+    refused = locked.get("/", headers={"Accept": "text/html"})
+    assert refused.status_code == 401 and "<h1>Not signed in</h1>" in refused.text
 
 
 def test_off_loopback_it_will_not_start_without_a_token(commands):

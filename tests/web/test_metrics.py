@@ -3,12 +3,13 @@ from pathlib import Path
 
 import httpx
 import yaml
+from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from armwise.storage.view import View
-from armwise_app.monitoring.metrics import serve_metrics
+from armwise.schema.events import BridgeReport
+from armwise_app.monitoring.metrics import registry_of, serve_metrics
 from tests.servers import free_port, wait_until
-from tests.web.serving import click, impression
+from tests.web.serving import click, impression, send
 
 ALERTS = Path(__file__).parents[2] / "deploy/alerts.yml"
 
@@ -45,13 +46,21 @@ def test_the_example_alerts_use_only_series_that_exist(server):
             assert any(sample.name == name and labels.items() <= sample.labels.items() for sample in found), name
 
 
+def test_the_bridges_rejects_are_counted(embedded):
+    send(embedded.log, [BridgeReport(skipped=2, rejected=7)])
+    embedded.settle()
+    found = values(generate_latest(registry_of(embedded.log, embedded.store)).decode())
+    assert (found["armwise_bridged_total", "rejected"], found["armwise_problem", "bridge"]) == (7, 1)
+    assert found["armwise_problem", "kafka"] == 0
+
+
 def test_a_consumers_endpoint_shows_lag(log, store):
     log.ensure_topics()
     publisher = log.publisher()
     for _ in range(3):
         publisher.send(log.topics.events, b"unread", partition=1).result()
     publisher.close()
-    serve_metrics(log, View(store), "127.0.0.1", port := free_port())
+    serve_metrics(log, store, "127.0.0.1", port := free_port())
     wait_until(
         lambda: values(httpx.get(f"http://127.0.0.1:{port}", trust_env=False).text)["armwise_lag_records", "1"] == 3
     )

@@ -1,0 +1,116 @@
+"""Steering on the real servers: takedowns that need no consumer, and the HTTP route."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from armwise import Client
+from armwise.schema.events import Configure
+from armwise.storage.pending import PENDING
+from armwise_app.steering import actions
+from armwise_app.steering.changes import Conflict, Steering
+from tests.web.serving import ADMIN_TOKEN, serving
+
+
+@pytest.fixture
+def steer(pipeline):
+    """With a campaign that a consumer has applied, and no consumer now."""
+    pipeline.configure(arms=["A", "B", "C"])
+    pipeline.drain()
+    return Steering(pipeline.log, pipeline.store)
+
+
+def served(pipeline):
+    with Client(log=pipeline.log, store=pipeline.store, background=False) as client:
+        return set(client.choose_many("suv", 300, fallback="House", log=False).arms)
+
+
+def test_a_pause_and_a_stop_need_no_consumer_and_end_up_in_the_log_in_order(steer, pipeline):
+    receipt = steer.perform(actions.Pause(["A", "B"], campaign="suv"))
+    assert (receipt.applied, receipt.in_force, served(pipeline)) == (False, True, {"C"})
+    steer.perform(actions.Stop(campaign="suv"))
+    assert served(pipeline) == {"House"}
+    steer.perform(actions.Start(campaign="suv"))
+    steer.perform(actions.Resume(["B"], campaign="suv"))
+    assert served(pipeline) == {"B", "C"}
+    assert not steer.perform(actions.Add(["D"], campaign="suv")).in_force
+
+    pipeline.drain()
+    assert served(pipeline) == {"B", "C", "D"}
+    assert [list(change.settings) for change in steer.view.history("suv")[1:]] == [
+        *(["paused"], ["stopped"], ["stopped"], ["paused"], ["arms"])
+    ]
+
+
+def test_dropping_an_arm_and_deleting_the_campaign_are_takedowns_too(steer, pipeline):
+    steer.perform(actions.Set({"arms": ["B", "C"]}, campaign="suv"))
+    assert served(pipeline) == {"B", "C"}
+    steer.perform(actions.Delete(campaign="suv"))
+    assert (served(pipeline), steer.known(["suv"])) == ({"House"}, {})
+
+
+def test_a_note_does_not_outlive_its_record(steer, pipeline):
+    steer.perform(actions.Pause(["A"], campaign="suv"))
+    pipeline.steer(Configure("suv", resume=["A"]), Configure("suv", {"pin": "B"}))  # these leave no note
+    steer.perform(actions.Pause(["B"], campaign="suv"))  # so the consumer rejects this one
+    assert pipeline.drain()["invalid"] == 1
+    assert served(pipeline) == {"B"}
+    steer.perform(actions.Unpin(campaign="suv"))
+    assert len(pipeline.store.read(pipeline.home, [("HKEYS", PENDING, ())])[0]) == 1
+    pipeline.drain()
+    assert served(pipeline) == {"A", "B", "C"}
+
+
+def test_a_stale_edit_is_refused_with_no_consumer_too(steer, pipeline):
+    revision = steer.require("suv").revision
+    first = actions.Set({"window": "2h"}, campaign="suv", if_revision=revision)
+    steer.perform(first)
+    steer.perform(first)  # the same form, sent twice
+    with pytest.raises(Conflict):
+        steer.perform(actions.Set({"window": "3h"}, campaign="suv", if_revision=revision))
+    forecast = steer.require("suv").revision
+    assert (pipeline.drain(), pipeline.summary().revision) == ({}, forecast)
+
+
+def test_of_many_edits_from_one_revision_only_one_goes_through(server):
+    server.steer("create", "race").raise_for_status()
+    revision = server.campaign("race")["revision"]
+
+    def edit(hours):
+        return server.steer("set", "race", settings={"window": f"{hours}h"}, if_revision=revision, by=f"user {hours}")
+
+    with ThreadPoolExecutor(6) as pool:
+        statuses = [answer.status_code for answer in pool.map(edit, range(2, 8))]
+    assert sorted(statuses) == [200] + [409] * 5
+    winner, state = 2 + statuses.index(200), server.campaign("race")
+    assert (state["settings"]["window"], state["history"][-1]["by"]) == (f"{winner}h", f"user {winner}")
+
+
+def test_mistakes_over_http_get_their_status(server):
+    server.steer("create", "suv", settings={"arms": ["A"]}).raise_for_status()
+    answers = [
+        server.steer("stop", "suvv"),
+        server.steer("pause", "suv", arms=["a"]),
+        server.steer("set", "suv", settings={"windw": "1h"}),
+        server.steer("explode", "suv"),
+    ]
+    assert [answer.status_code for answer in answers] == [404, 422, 422, 422]
+    assert server.campaign("suv")["revision"] == 1
+
+
+def test_only_the_admin_token_steers_and_never_from_another_website(server, commands):
+    def stop(target, token=None, **headers):
+        headers |= {"Authorization": f"Bearer {token}"} if token else {}
+        return target.post("/v1/campaign", json={"action": "create", "campaign": "locked"}, headers=headers)
+
+    assert [stop(server, token).status_code for token in (None, "wrong")] == [403, 403]
+    assert stop(server, ADMIN_TOKEN, Origin="https://other.example").status_code == 403
+    assert server.post("/new", data={"campaign": "locked"}, auth=("ops", ADMIN_TOKEN)).status_code == 403  # no form key
+    with serving(commands, env={"ARMWISE_TOKEN": "reads"}) as read_only:
+        refused = stop(read_only, "reads")
+        assert refused.status_code == 403 and "ARMWISE_ADMIN_TOKEN" in refused.text
+        assert "ARMWISE_ADMIN_TOKEN" in read_only.get("/", auth=("", "reads")).text
+        assert read_only.post("/sign-in", data={"by": "ops", "token": ""}, auth=("", "reads")).status_code == 403
+    assert "locked" not in server.status()["campaigns"]
+    same = commands("serve", "--port", 0, env={"ARMWISE_TOKEN": "same", "ARMWISE_ADMIN_TOKEN": "same"})
+    assert same.returncode == 1 and "give it its own" in same.stderr
