@@ -8,6 +8,7 @@ RUNS = [
     "scale",
     "latency",
     "decisions",
+    "models",
     "http_choose",
     "replay rates",
     "wide",

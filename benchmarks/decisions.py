@@ -1,7 +1,7 @@
-"""Decisions per CPU-second, beside other libraries' Thompson samplers: python -m benchmarks.decisions
+"""Decisions per CPU-second, beside other libraries': python -m benchmarks.decisions
 
 Ours are logged to a real Kafka, and the time includes every thread of the client until Kafka has them all. A consumer
-counts them meanwhile, so the client keeps taking new snapshots. With --frozen, time decisions through an outage.
+counts them meanwhile, so the client keeps taking new models. With --frozen, time decisions through an outage.
 """
 
 import argparse
@@ -16,22 +16,29 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 
 from armwise import Client
 from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
-from armwise.schema.events import Configure, Totals
+from armwise.schema.events import Configure, ImportedRow, Totals
 from armwise.storage.control import publish
 from armwise.storage.view import View, total_events
-from benchmarks.rig import PEERS, Rig, rig, spread
+from benchmarks.rig import PEERS, Rig, resident_bytes, rig, spread
 from tests.commands import Armwise
 
-LIBRARIES = ["mabwiser==2.7.4", "river==0.28.0", "bayesianbandits==1.5.0"]
+LIBRARIES = ["mabwiser==2.7.4", "river==0.28.0", "bayesianbandits==1.5.0", "vowpalwabbit==9.11.9"]
 ENVIRONMENT = Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache") / "armwise/decision-peers"
 BATCH = {10: 10_000, 1000: 1000}  # by the number of arms; the same for the peers
-TARGETS = {"choose": {10: 8, 1000: 200}, "choose_many": {10: 2, 1000: 2}, "choose, eligible": {10: 2, 1000: 2}}
+FEATURES = {"device": 3, "country": 20, "placement": 8}  # how many values each has
+
+
+class Case(NamedTuple):
+    peers: str  # the kind of the peers' figures that it is set beside
+    decide: Callable[[str], object]  # makes decisions for a campaign
+    decisions: int
 
 
 def peers_python() -> Path:
@@ -53,9 +60,29 @@ def names_of(arms: int) -> list[str]:
     return [f"Ad {number}" for number in range(arms)]
 
 
-def create(servers: Rig, name: str, arms: int) -> None:
+def contexts(count: int) -> list[dict[str, str]]:
+    random = Random(0)
+    return [{name: f"v{random.randrange(values)}" for name, values in FEATURES.items()} for _ in range(count)]
+
+
+def contextual_history(names: list[str]) -> list[ImportedRow]:
+    """Every feature matters, so each of the 480 contexts has chances of its own."""
+    random = np.random.default_rng(0)
+    appeal = {name: random.normal(0, 0.15, (values, len(names))) for name, values in FEATURES.items()}
+    rows = []
+    for context in {tuple(context.values()): context for context in contexts(5000)}.values():
+        rates = 0.05 * np.exp(sum(appeal[name][int(value[1:])] for name, value in context.items()))
+        clicks = random.binomial(100, rates).tolist()
+        rows += [ImportedRow(arm, 100, count, context=context) for arm, count in zip(names, clicks, strict=True)]
+    return rows
+
+
+def create(servers: Rig, name: str, arms: int, contextual: bool = False) -> None:
     names = names_of(arms)
     records = Configure(name, {"arms": names}), Totals(name, "history", dict(zip(names, history(arms), strict=True)))
+    if contextual:
+        settings = {"arms": names, "features": list(FEATURES)}
+        records = Configure(name, settings), Totals(name, "history", rows=contextual_history(names))
     with closing(KafkaLog(servers.settings)) as log, closing(RedisStore(servers.settings)) as store:
         publish(log, store, records)
 
@@ -69,10 +96,11 @@ def check_counted(servers: Rig, decisions: int) -> None:
     print(f"All {decisions:,} decisions were counted.")
 
 
-def cases(client: Client, arms: list[str]) -> dict[str, tuple[Callable[[str], object], int]]:
-    """Each makes some decisions for a campaign, and is listed with how many."""
+def cases(client: Client, arms: list[str]) -> dict[str, Case]:
     random = Random(0)
     sets = [random.sample(arms, random.randint(2, len(arms))) for _ in range(500_000 // len(arms) * 2)]
+    visitors = contexts(300_000)
+    offers = [{arm: random.uniform(0.9, 1.1) for arm in arms} for _ in range(1_000_000 // len(arms))]
 
     def choose(campaign: str) -> None:
         for _ in range(500_000):
@@ -86,45 +114,78 @@ def cases(client: Client, arms: list[str]) -> dict[str, tuple[Callable[[str], ob
         for some in sets:
             client.choose(campaign, some)
 
-    return dict(zip(TARGETS, [(choose, 500_000), (choose_many, 1_000_000), (eligible, len(sets))], strict=True))
+    def context(campaign: str) -> None:
+        for visitor in visitors:
+            client.choose(campaign, context=visitor)
+
+    def bids(campaign: str) -> None:
+        for offer in offers:
+            client.choose(campaign, bids=offer)
+
+    return {
+        "choose": Case("one", choose, 500_000),
+        "choose_many": Case("many", choose_many, 1_000_000),
+        "choose, eligible": Case("one", eligible, len(sets)),
+        "choose, bids": Case("bids", bids, len(offers)),
+    } | ({"choose, three features": Case("context", context, len(visitors))} if len(arms) == 10 else {})
 
 
-def race(servers: Rig, repeats: int) -> None:
+def peers_rates(python: Path, arms: int) -> dict[str, dict[str, float]]:
+    """By kind, and then by peer."""
+    rates = {}
+    for script, argument, given in ("samplers.py", BATCH[arms], history(arms)), ("vowpal.py", arms, contexts(1000)):
+        rates |= json.loads(
+            subprocess.check_output([python, PEERS / script, str(argument)], input=json.dumps(given), text=True)
+        )
+    return rates
+
+
+def wait_for(client: Client, campaign: str) -> None:
+    while client.load([campaign]):
+        time.sleep(0.05)
+
+
+def race(servers: Rig, repeats: int, sizes: list[int]) -> None:
     python, made = peers_python(), 0
     with Armwise(servers.settings) as armwise, Client(servers.settings) as client:
         armwise.start("consume", stderr=subprocess.DEVNULL)
         client.choose("warm-up", fallback="house")
         client.flush(60)
-        print("| Call | Arms | armwise | Peer | Its rate | Ratio | Target |\n" + "| --- " * 7 + "|")
-        for arms in BATCH:
+        print("| Call | Arms | armwise | Peer | Its rate | Ratio |\n" + "| --- " * 6 + "|")
+        for arms in sizes:
             ours: dict[str, list[float]] = defaultdict(list)
-            theirs: dict[tuple[str, str], list[float]] = defaultdict(list)
+            theirs, listed = [], cases(client, names_of(arms))
             for _ in range(repeats):
-                command = [python, PEERS / "samplers.py", str(BATCH[arms])]
-                sampled = json.loads(subprocess.check_output(command, input=json.dumps(history(arms)), text=True))
-                for kind, rates in sampled.items():
-                    for peer, rate in rates.items():
-                        theirs[kind, peer].append(rate)
-                for case, (decide, count) in cases(client, names_of(arms)).items():
-                    create(servers, campaign := f"c{made}", arms)
-                    while client.load([campaign]):
-                        time.sleep(0.05)
+                theirs.append(peers_rates(python, arms))
+                for name, case in listed.items():
+                    create(servers, campaign := f"c{made}", arms, contextual=case.peers == "context")
+                    wait_for(client, campaign)
                     started = time.process_time()
-                    decide(campaign)
+                    case.decide(campaign)
                     client.flush(120)
-                    ours[case].append(count / (time.process_time() - started))
-                    made += count
-            print_rows(arms, ours, theirs)
+                    ours[name].append(case.decisions / (time.process_time() - started))
+                    made += case.decisions
+            for name, case in listed.items():
+                for peer in theirs[0][case.peers]:
+                    rates = [run[case.peers][peer] for run in theirs]
+                    ratio = statistics.median(ours[name]) / statistics.median(rates)
+                    print(f"| {name} | {arms:,} | {spread(ours[name])} | {peer} | {spread(rates)} | {ratio:,.1f} |")
     check_counted(servers, made + 1)
 
 
-def print_rows(arms: int, ours: dict[str, list[float]], theirs: dict[tuple[str, str], list[float]]) -> None:
-    for case, rates in ours.items():
-        for (kind, peer), peer_rates in theirs.items():
-            if (kind == "many") == (case == "choose_many"):
-                ratio = statistics.median(rates) / statistics.median(peer_rates)
-                cells = case, f"{arms:,}", spread(rates), peer, spread(peer_rates), f"{ratio:,.1f}", TARGETS[case][arms]
-                print("|", " | ".join(map(str, cells)), "|", flush=True)
+def distinct_contexts(servers: Rig) -> None:
+    """The client's memory over a million contexts, each with a value that has never been seen."""
+    create(servers, "suv", 10, contextual=True)
+    servers.run("armwise", "consume", "--drain")
+    with Client(servers.settings) as client:
+        sizes, visitors = [], contexts(200_000)
+        for turn in range(5):
+            for number, visitor in enumerate(visitors):
+                client.choose("suv", context=visitor | {"placement": f"{turn}/{number}"})
+            client.flush(120)
+            sizes.append(f"{resident_bytes(os.getpid()) / 2**20:.0f}")
+    print(f"After each 200,000 distinct contexts, the client's process had {', '.join(sizes)} MiB.")
+    check_counted(servers, 1_000_000)
 
 
 def outage(servers: Rig, seconds: int) -> None:
@@ -156,10 +217,14 @@ def outage(servers: Rig, seconds: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--arms", type=int, nargs="+", choices=BATCH, default=list(BATCH))
+    parser.add_argument("--contexts", action="store_true", help="measure memory over a million distinct contexts")
     parser.add_argument("--frozen", type=int, metavar="SECONDS")
     options = parser.parse_args()
     with rig() as servers:
         if options.frozen:
             outage(servers, options.frozen)
+        elif options.contexts:
+            distinct_contexts(servers)
         else:
-            race(servers, options.repeats)
+            race(servers, options.repeats, options.arms)

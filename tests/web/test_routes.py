@@ -33,6 +33,7 @@ def totals(server, campaign):
 @pytest.mark.parametrize("name", ODD_NAMES)
 def test_any_name_works_in_every_route(server, name):
     server.report(impression(name, name, name))
+    wait_until(lambda: server.post("/v1/choose", json={"campaign": name, "log": False}).is_success, "its first model")
     decision = server.post("/v1/choose", json={"campaign": name, "eligible": [name]}).json()
     assert (decision["arm"], decision["propensity"], decision["fallback"]) == (name, 1, False)
     many = server.post("/v1/choose-many", json={"campaign": name, "count": 2}).json()["decisions"]
