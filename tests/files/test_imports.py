@@ -68,9 +68,7 @@ def test_a_row_that_is_no_arms_own_is_left_out_and_noted(write, summary):
     assert "left out" in notes
 
 
-@pytest.mark.parametrize(
-    "row", ["on,Total - Care,tv,5,1", "on,Total: Care,tv,5,1", "on,Green,Total,5,1", "on,Overall,tv,5,1"]
-)
+@pytest.mark.parametrize("row", ["on,Total - Care,tv,5,1", "on,Green,Total,5,1", "on,Overall,tv,5,1"])
 def test_a_name_may_look_like_a_total(write, row):
     assert counts(read(write(f"{TOTALS}{row}\n"))[0])[row.split(",")[1]] == (5, 1)
 
@@ -88,6 +86,13 @@ def test_ads_without_a_name_are_neither_merged_nor_dropped(write, content):
 def test_an_empty_count_of_clicks_is_none(write, empty):
     totals, notes = read(write(f"{TOTALS}on,Green,tv,12,{empty}\n"))
     assert counts(totals)["Green"] == (12, 0) and "'Clicks' has empty cells" in notes
+
+
+def test_totals_may_stand_above_the_rows_but_not_among_them(write):
+    total = "\n,Total: Account,,5000,90\non,"
+    assert counts(read(write(TOTALS.replace("\non,", total, 1)))[0]).keys() == {"Red", "Blue"}
+    with pytest.raises(ArmwiseError, match="'Total: Account' is not the sum"):
+        read(write(TOTALS.replace("\non,Blue", total + "Blue")))
 
 
 def test_a_row_for_all_devices_counts_in_the_total(write):

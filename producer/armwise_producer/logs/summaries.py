@@ -1,7 +1,7 @@
 """Tells an arm's own rows in a table of totals from the rows that sum them up, or that hold no figures."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -30,7 +30,7 @@ class SummaryRows:
 
     def left_out_of(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """The arms' own rows, with their counts in the columns `impressions` and `clicks`."""
-        doubtful, sums, last = [], [], 0
+        doubtful, sums, own_rows = [], [], list[int]()
         keys = list(dict.fromkeys(map(str, [self._arm, *self._groups])))
         for batch in batches:
             batch = self._counted(batch)
@@ -38,10 +38,10 @@ class SummaryRows:
             doubtful.append(batch.frame.filter(in_doubt))
             if len(own := batch.filter(~in_doubt)):
                 sums.append(own.frame.group_by(keys).agg(pl.col(*self._counts).sum()))
-                last = own.row(-1)
+                own_rows += own.row(0), own.row(-1)
                 yield own
         rest = Batch(self._table, pl.concat(doubtful), last=True)
-        yield self._without_summaries(rest, pl.concat(sums) if sums else rest.frame.clear(), last)
+        yield self._without_summaries(rest, pl.concat(sums) if sums else rest.frame.clear(), own_rows or [0])
 
     def _counted(self, batch: Batch) -> Batch:
         counts = {name: cells.counts(batch, column) for name, column in self._counts.items()}
@@ -57,7 +57,7 @@ class SummaryRows:
     def _labelled(self, batch: Batch, columns: Iterable[int]) -> pl.Series:
         return pl.select(pl.any_horizontal(_matches(batch[column], _LABEL) for column in columns)).to_series()
 
-    def _without_summaries(self, rest: Batch, sums: pl.DataFrame, last_own_row: int) -> Batch:
+    def _without_summaries(self, rest: Batch, sums: pl.DataFrame, own_rows: Sequence[int]) -> Batch:
         arm, labelled = cells.text(rest[self._arm]), self._labelled(rest, self._labels)
         unnamed, total = cells.blank(arm), arm.str.contains(TOTAL)
         summary = self._is_sum(rest, sums, None) | (labelled & (unnamed | self._is_sum(rest, sums, self._arm)))
@@ -70,7 +70,7 @@ class SummaryRows:
 
         # A platform's totals can be more than the sum, as they cover deleted ads or the whole account.
         covers_all = (rest.frame["impressions"] >= sums["impressions"].sum()) & bool(sums.height)
-        scoped = total & arm.str.contains(_SCOPED_TOTAL) & (rest.frame[ROW] > last_own_row)
+        scoped = total & arm.str.contains(_SCOPED_TOTAL) & ~rest.frame[ROW].is_between(own_rows[0], own_rows[-1])
         summary |= ((arm == "") & covers_all) | (scoped & (labelled & covers_all).any())
         for row in rest.frame[ROW].filter(summary)[:_MOST_NOTED]:
             self._table.note(f"row {row} holds totals, and is left out")
@@ -79,8 +79,8 @@ class SummaryRows:
         problem = "names no arm; pick a column that names every ad, such as its id, with --arm"
         rest.refuse(cells.blank(rest[self._arm]), self._arm, problem)
         for column in {self._arm, 0}.difference(self._groups):
-            bare = _matches(rest[column], TOTAL) & ~_matches(rest[column], _SCOPED_TOTAL)
-            rest.refuse(bare, column, "is not the sum of the other rows; remove the row, or rename the arm")
+            wrong = _matches(rest[column], TOTAL) & ~_matches(rest[column], " - ")  # `Total - Care` may be a name
+            rest.refuse(wrong, column, "is not the sum of the other rows; remove the row, or rename the arm")
         return rest
 
     def _is_sum(self, rest: Batch, sums: pl.DataFrame, column: int | None) -> pl.Series:
