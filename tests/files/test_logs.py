@@ -230,7 +230,18 @@ def test_day_or_month_first_is_settled_by_any_row_or_else_asked(write):
 
 
 @pytest.mark.parametrize(
-    "written", ["2024-02-30", "yesterday", "2024023012", "2069-01-01", "30:00.0", "2024-01-31 12:30:00 EST", ""]
+    "written",
+    [
+        "2024-02-30",
+        "01.13.2024",
+        "31 Jan",
+        "yesterday",
+        "2024023012",
+        "2069-01-01",
+        "30:00.0",
+        "2024-01-31 12:30:00 EST",
+        "",
+    ],
 )
 def test_what_is_no_time_is_refused(write, written):
     with pytest.raises(ArmwiseError, match=r"row 3, column 'time': .* is not a time"):
@@ -498,6 +509,11 @@ def test_json_lines(write, save):
     assert (log.revenue.sum(), log.features["device"].values, log.menus.owner[log.choice[-1]]) == (9.5, ["", "tv"], 1)
     with pytest.raises(ArmwiseError, match=r"row 3: .* is not a JSON object"):
         read(write(save(plain * 2 + last[:20])))
+
+
+@pytest.mark.parametrize("written", ["2024-01-31 12:30:00", "31 Jan 2024 12:30"])
+def test_a_time_without_a_zone_is_noted(write, written):
+    assert "without a zone" in read(write(f"time,arm,click,propensity\n{written},A,1,1\n"), timed=True)[1]
 
 
 def test_digits_down_to_the_millisecond(write):

@@ -23,9 +23,9 @@ _COUNTED = "an epoch time"
 _DIGITS = ["YYYYMMDD", *map("".join, product(["YYYYMMDD", "YYMMDD"], ["HH", "HHMM", "HHMMSS", "HHMMSSmmm"]))]
 _DAY_OR_MONTH = r"^(\d{1,2})[/-](\d{1,2})[/-](\d{4}|\d\d)\b"
 _ROUNDED = r"^\d[.,]\d{1,5}E\+\d+$"
-_DATES = ["%Y-%m-%d", "%d.%m.%Y", "%Y/%m/%d"]
-_CLOCKS = ["T%T%.f%#z", " %T%.f%#z", "T%T%.f", " %T%.f", " %T%.f UTC", " %H:%M", " %I:%M:%S %p", ""]
+_FORMATS = ["%FT%T%.f%#z", "%F %T%.f%#z", "%F %T%.f UTC", "%FT%T%.f", "%F %T%.f", "%F", "%d.%m.%Y %T", "%Y/%m/%d %T"]
 _NO_ZONE = "has times without a zone, which are read as UTC"
+_DOTTED = r"^(\d\d?)\.(\d\d?)\.(\d{4}|\d\d)\b"
 _CLOCK = r"^(?<date>.+?)[T _:,]+(?<hour>\d\d?):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:[.,]\d+)?))?(?<zone>.*)$"
 _NAMED_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-])|(?<=[+-]\d{4}) [A-Z]+$")  # dateutil reads GMT+1 as an hour behind
 
@@ -35,7 +35,6 @@ class TimeColumn:
         self._table = table
         self.column = column
         self._stated_day_first = day_first
-        self._format = ""
 
     def read(self, batch: Batch, *, optional: bool = False) -> Ints:
         """The batch's times. If they are `optional`, an empty cell is `NO_TIME`."""
@@ -83,20 +82,16 @@ class TimeColumn:
         first = cells.drop_nulls()[:1]
         if as_numbers(first).count():
             return self._from_numbers(cells)
-        if not self._format or not _parse(first, self._format).count():
-            days = _DATES
-            if first.str.contains(_DAY_OR_MONTH).any():
-                days = ["%d/%m/%Y" if self._day_first else "%m/%d/%Y"]
-            formats = map("".join, product(days, _CLOCKS))
-            self._format = next((form for form in formats if _plausible(_parse(first, form)).any()), "")
-        if "%M" in self._format and not self._format.endswith(("z", "UTC")):
+        formats = _FORMATS
+        if first.str.contains(_DAY_OR_MONTH).any():
+            formats = [("%d/%m/%Y " if self._day_first else "%m/%d/%Y ") + clock for clock in ("%T", "%R", "%r")]
+        form = next((form for form in formats if _parse(first, form).count()), "%F")
+        if not form.endswith(("%F", "z", "UTC")):
             self._note(_NO_ZONE)
-        return _parse(cells, self._format or "%F")
+        return _parse(cells, form)
 
     def _from_any_text(self, written: pl.Series) -> pl.Series:
         """dateutil reads any spelling, but slowly. So it reads each hour once, and minutes and seconds are added."""
-        if written.str.contains(_DAY_OR_MONTH).any():
-            written = written.str.replace(_DAY_OR_MONTH, "$3-$2-$1" if self._day_first else "$3-$1-$2")
         clock = written.str.extract_groups(_CLOCK).struct.unnest()
         hours = (clock["date"] + " " + clock["hour"] + ":00" + clock["zone"]).fill_null(written)
         seconds = 60 * as_numbers(clock["minute"]).fill_null(0) + as_numbers(clock["second"]).fill_null(0)
@@ -104,14 +99,12 @@ class TimeColumn:
         return hours.replace_strict(starts, return_dtype=pl.Int64) + (seconds * 1000 + 1e-6).cast(pl.Int64)
 
     def _parsed(self, written: str) -> int | None:
-        try:
-            time = dateutil.parser.parse(
-                _NAMED_OFFSET.sub("", written[:100]),
-                default=datetime(1970, 1, 1),  # too early, so that a date without a year is refused
-                dayfirst=bool(re.match(r"\d\d?\.", written)),
-                yearfirst=bool(re.match(r"\d+-\d+-", written)),
-                tzinfos=_zone,
-            )
+        if re.match(_DAY_OR_MONTH, written):  # dateutil would guess the order anew for each date
+            written = re.sub(_DAY_OR_MONTH, r"\3-\2-\1" if self._day_first else r"\3-\1-\2", written)
+        written = _NAMED_OFFSET.sub("", re.sub(_DOTTED, r"\3-\2-\1", written[:100]))
+        year_first = bool(re.match(r"\d+-\d+-", written))
+        try:  # the default is too early, so that a date without a year is refused
+            time = dateutil.parser.parse(written, default=datetime(1970, 1, 1), yearfirst=year_first, tzinfos=_zone)
             if time.tzinfo is None and ":" in written:
                 self._note(_NO_ZONE)
             return round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000)
@@ -146,10 +139,9 @@ class TimeColumn:
             first, second = (written.str.extract(_DAY_OR_MONTH, group).cast(pl.Int64) for group in (1, 2))
             if (telling := (first > 12) | (second > 12)).any():
                 index = telling.arg_true()[0]
-                self._note(
-                    f"is read with the {'day' if first[index] > 12 else 'month'} first, as in {written[index]!r}"
-                )
-                return bool(first[index] > 12)
+                order = "day" if first[index] > 12 else "month"
+                self._note(f"is read with the {order} first, as in {written[index]!r}")
+                return order == "day"
             if not doubt and (differing := first != second).any():
                 problem = "could have the day or the month first; say which with --day-first or --month-first"
                 doubt = batch.error(differing.arg_true()[0], self.column, problem)
