@@ -17,7 +17,7 @@ from armwise_producer.simulation.play import play
 from armwise_producer.simulation.scenario_world import ScenarioWorld
 from tests.learning.traffic import DELAYS, HOUR, MINUTE, NOW, SECOND, clicked, evenly
 
-THEN = 1_700_000_000_000  # fixed, since the stretches of a ledger depend on the time
+THEN = 1_700_000_000_000  # fixed, since time buckets depend on the time
 
 
 @pytest.mark.parametrize("ratio", [1, 0.5, 2])
@@ -64,6 +64,8 @@ def test_a_closed_loop_agrees_with_compare(consumer, settings, log, store, polic
             for ts, name, id in coming:
                 if now <= ts < now + MINUTE:
                     client.click(name, id, ts=int(ts))
+            for name in campaigns:
+                client.request_refit(name)
             assert wait_until_applied(view, client.flush(), 60)
 
     scenario = Scenario(

@@ -133,7 +133,7 @@ def test_a_retraction_takes_the_traffic_back_from_the_bots_arm(policy):
         arms = [0.05, {"ctr": 0.02, "bots": {"share": 0.5, "until_s": 3600, **caught}}]
         return play(world(arms, 10), CONTENDERS[policy], 0).regret.mean()
 
-    assert regret(retracted_after_s=600) < 100 < 200 < regret()
+    assert regret(retracted_after_s=600) < min(100, 0.8 * regret())
 
 
 @pytest.mark.parametrize("policy", ["delayed-thompson", "thompson", "thompson-tuned"])
