@@ -1,21 +1,27 @@
 """The consumer equals the recount, however the log is cut into polls and wherever the consumer is replaced."""
 
+import math
 import sys
 from collections import Counter
 from contextlib import contextmanager
 from random import Random
+from unittest.mock import patch
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import asdict
 
+from armwise.policies.registry import models_of
 from armwise.schema import limits
+from armwise.schema.model import read_model
+from armwise.storage import layout
 from armwise.storage.view import View
 from armwise_consumer.ingest.rejects import Reason
+from armwise_consumer.publish import fitting
 from armwise_consumer.tools.audit.run import audit
 from tests.audit.evidence import assert_same_evidence
-from tests.audit.logs import World
+from tests.audit.logs import World, configure, impression
 from tests.audit.traffic import Traffic
 
 SMALL_LIMITS = {"MAX_ARMS": 4, "MAX_IMPORTS": 2, "MAX_PARTITION_CAMPAIGNS": 3, "MAX_PARTITION_ARMS": 7}
@@ -86,3 +92,30 @@ def test_the_evidence_is_the_same_however_the_log_is_cut(seed, length, cuts, oth
     play(one := World(), seed, length, Random(cuts))
     play(other := World(), seed, length, Random(other_cuts))
     assert_same_evidence(one, other)
+
+
+@settings(max_examples=settings().max_examples // 2)
+@given(seeds)
+def test_whatever_was_counted_can_be_fitted(seed):
+    with patch.object(fitting, "_fit_safely", fitting._fit):
+        play(world := World(), seed, 40, Random(seed))
+        world.consumer.publish_models()
+    view = View(world.store)
+    (models,) = world.store.read(0, [("HGETALL", layout.MODELS, ())])
+    assert {name.decode(): read_model(model).policy for name, model in models.items()} == {
+        name: summary.policy for name, summary in view.summaries().items()
+    }
+
+
+def test_a_fit_that_is_not_finite_is_not_published():
+    def spoil(beliefs):
+        (model,) = models_of(beliefs)
+        if beliefs.evidence.by_arm.impressions.counts.any():
+            model.scores.mean[0] = math.nan
+        return [model]
+
+    world = World()
+    world.send(configure(arms=["A", "B"], holdout=0.5), impression("a"))
+    with patch.object(fitting, "models_of", spoil):
+        world.catch_up()
+    assert_clean(world)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from armwise.learning.beliefs import learn
 from armwise.policies.registry import models_of
-from armwise.schema.model import Model
+from armwise.schema.model import Model, read_model
+from armwise.storage import layout
 from armwise.storage.snapshot import Snapshot, Stored
 
 logger = logging.getLogger("armwise")
@@ -49,4 +50,7 @@ def _fit(campaigns: Sequence[Stored]) -> list[Fitted]:
     arms = zip(evidence.arms, beliefs.alpha.tolist(), beliefs.beta.tolist(), strict=True)
     fields = [x for arm, alpha, beta in arms for x in (f"alpha:{arm}", f"{alpha:.12g}", f"beta:{arm}", f"{beta:.12g}")]
     posteriors = [fields[4 * start : 4 * end] for start, end in pairwise(evidence.bounds.tolist())]
-    return list(map(Fitted, models_of(beliefs), posteriors))
+    models = models_of(beliefs)
+    for model in models:
+        read_model(layout.write(model))  # raises ValueError for a number that is not finite, as it would in a client
+    return list(map(Fitted, models, posteriors))
