@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from armwise.adapters.kafka import KafkaLog
+from armwise.config.settings import Settings
 from armwise.schema.events import now_ms
 from armwise_app.http.bodies import MAX_BODY_BYTES
 from tests.sdk.world import logged
@@ -81,7 +82,8 @@ def test_slates_with_context_and_bids_earn_conversions_that_can_be_retracted(ser
         return [(arms[arm]["impressions"], arms[arm]["conversions"], arms[arm]["revenue"]) for arm in "AB"]
 
     wait_until(lambda: earned() == [(1, 1, 59.9), (0, 0, 0)])
-    with closing(KafkaLog(commands.settings)) as log:
+    settings = Settings(kafka=commands.env["ARMWISE_KAFKA"], namespace=commands.env["ARMWISE_NAMESPACE"])
+    with closing(KafkaLog(settings)) as log:
         impressions = [event for event in logged(log) if event["campaign"] == "shop" and "arm" in event]
     assert [(event["context"], event["position"]) for event in impressions] == [({"device": "tv"}, n) for n in (1, 2)]
 
