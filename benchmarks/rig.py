@@ -100,6 +100,10 @@ class Rig:
         memory = self.redis.call("INFO", "memory")
         return int(memory["used_memory"] - memory["mem_not_counted_for_evict"] - memory["mem_clients_normal"])
 
+    def redis_cpu_seconds(self) -> float:
+        used = self.redis.call("INFO", "cpu")
+        return float(used["used_cpu_sys"] + used["used_cpu_user"])
+
     def _server_cpu(self) -> float:
         """With Redis's finished children, which rewrite its append-only file."""
         stats = (

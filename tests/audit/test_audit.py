@@ -77,7 +77,7 @@ def test_it_names_a_changed_value(world, key, old, new, problem):
         (("HSET", "models", ["suv", '{"policy":"ucb","arms":["A"],"pin":"A"}']), "model's pin: Redis has 'A'"),
         (("HSET", "models", ["van", '{"policy":"ucb","arms":[]}']), "a model for 'van', which is not a campaign"),
         (("HSET", "deleted", ["van", START]), "deleted, van: Redis has 1700000000000, and the log gives None"),
-        (("UNLINK", layout.WAITING, ()), "stored waiting events: Redis has 0, and the log gives 1"),
+        (("UNLINK", layout.WAITING, ()), "the waiting events are missing from Redis"),
         *((("UNLINK", f"{table}:journal", ()), f"the entries in {table}:") for table in TABLE_WIDTHS),
     ],
 )

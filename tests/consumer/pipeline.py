@@ -95,7 +95,7 @@ class Pipeline:
     def rejected(self):
         topic = self.log.topics.rejected
         scans = (self.log.scan(topic, partition, *span) for partition, span in self.log.spans(topic).items())
-        return [json.loads(value) for scan in scans for records in scan for value in records.values]
+        return [json.loads(line) for scan in scans for some in scan for v in some.values for line in v.split(b"\n")]
 
     def close(self):
         self._publisher.close()

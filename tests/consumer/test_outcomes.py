@@ -35,9 +35,9 @@ def test_only_a_clicked_impression_outlives_its_window_and_keep(twins, clock):
     twins.drain()
     assert net(twins) == (2, 1, 1, 5_000_000)
     assert [rejected["reason"] for rejected in twins.rejected()] == [
-        "no open or clicked impression for the conversion",
         "conversion is past the conversion window",
         "retraction is past the conversion window",
+        "no open or clicked impression for the conversion",
     ]
 
 

@@ -16,10 +16,10 @@ from armwise.schema.rejected import Origin, Rejected
 from armwise.storage import layout
 from armwise.storage.log import Records
 from armwise.storage.view import View, has_owner
-from armwise_app.steering import Steering
+from armwise_app.steering.changes import Steering
 from armwise_consumer.recovery.loss import accept_loss
 from armwise_consumer.recovery.reading import PartitionReader
-from armwise_consumer.runtime import lease
+from armwise_consumer.runtime import checkpointer, lease
 from armwise_consumer.runtime.backlog import Backlog
 from armwise_consumer.runtime.consumer import Consumer
 from armwise_consumer.runtime.partition import Outgoing
@@ -93,7 +93,7 @@ def test_a_huge_poll_is_applied_in_slices():
 def test_a_padded_click_waits_without_its_padding(twins):
     twins.send(click("1", padding="x" * 100_000))
     twins.drain()
-    assert [len(waiting.line) < 100 for waiting in read_saved(twins.store, twins.home).waiting] == [True]
+    assert [len(waiting.line) < 100 for waiting in read_saved(twins.store, twins.home).waiting_events()] == [True]
 
 
 def test_waiting_clicks_outlive_a_recreated_topic(twins):
@@ -167,8 +167,8 @@ def test_many_campaigns_space_checkpoints_out_even_with_no_open_impression(twins
     retry, topic = Retry(threading.Event()), twins.log.topics.events
     held = lease.Lease(0, twins.store, KafkaWriter(twins.log, twins.homes, retry), retry)
     held.take(twins.log, twins.homes, twins.log.topic_id(topic), twins.log.spans(topic)[0])
-    monkeypatch.setattr(lease, "now_ms", lambda: held.head.checkpoint_time + 61_000)
-    assert held.checkpoint_is_due() == due
+    monkeypatch.setattr(checkpointer, "now_ms", lambda: held.head.checkpoint_time + 61_000)
+    assert held.checkpoints.is_due() == due
 
 
 def test_missing_counts_are_damage(twins):
@@ -189,7 +189,7 @@ def test_a_change_that_the_consumer_rejects_is_an_error(twins, monkeypatch):
         try:
             wait_until(twins.counters, "the junk arm")
             with pytest.raises(ArmwiseError, match="did not take the change"):
-                Steering(twins.log, twins.store).configure(Configure("suv", add=["B"]))
+                Steering(twins.log, twins.store).send([Configure("suv", add=["B"])], "Added.")
         finally:
             stop.set()
             running.join()

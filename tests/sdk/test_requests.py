@@ -154,8 +154,16 @@ def test_a_slate_logs_what_its_decisions_would_log_one_by_one(world, by_device):
     first, second, *again = logged(world.log)
     assert [first, second] == again
     assert second == {
-        "type": "impression", "campaign": "suv", "id": "y", "arm": "a", "ts": ts, "propensity": 1,
-        "context": {"device": "7"}, "position": 2, "bid": 1.5, "above": ["b"],
+        "type": "impression",
+        "campaign": "suv",
+        "id": "y",
+        "arm": "a",
+        "ts": ts,
+        "propensity": 1,
+        "context": {"device": "7"},
+        "position": 2,
+        "bid": 1.5,
+        "above": ["b"],
     }
 
 

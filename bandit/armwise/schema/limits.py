@@ -14,6 +14,10 @@ MAX_POSITION = 100  # lower slots share this position
 MAX_VALUE = 10**9  # of one order or one bid, in the campaign's currency
 MAX_ORDERS = 1000  # for one impression
 
+# Past these, an event whose impression is not known is unmatched at once.
+MAX_WAITING = 1_000_000  # in one campaign
+MAX_PARTITION_WAITING = 1_500_000
+
 # Past these, an impression still counts, with less of its context.
 MAX_FEATURE_VALUES = 256  # of one feature in one campaign
 MAX_CONTEXTS = 16_000  # in one campaign; a new eligible set may take only the first half of them

@@ -18,7 +18,8 @@ TOKEN = "token"  # a string: changes with every commit
 HEAD = "head"  # a string: the format and the `Head`, as a JSON list
 SUMMARIES = "summaries"  # a hash: each campaign's `Summary` as JSON
 DELETED = "deleted"  # a hash: for each deleted campaign, the log time until which events do not start it again
-WAITING = "waiting-events"  # a hash: each event that waits for its impression, as JSON, by its serial number
+WAITING = "waiting-events"  # a hash: compressed blocks of the events that wait for their impressions
+BLOBS = "blobs"  # a string: which large values the checkpoint topic has
 
 # What clients read.
 MODELS = "models"  # a hash: each campaign's `Model` as JSON
@@ -37,6 +38,8 @@ CAMPAIGN_KEYS = ABOUT, CONTEXTS, COUNTS, RECENT, HOURS, HISTORY, ARMS
 
 # The join's tables. `TABLE:DEADLINE` is a list of compressed entries, and `TABLE:journal` a list of the newest ones.
 OPEN, CLICKED, ORDERS = "shown", "clicked", "orders"
+SEGMENTS = "segments"  # a string: the segments of cold open impressions, as JSON
+COLD = "cold:"  # and a segment's number and one of its parts; a string
 
 HEARTBEAT_MS = 1000
 
@@ -89,6 +92,7 @@ class Head(Struct):
     origins: dict[str, tuple[int, int]] = {}  # the last offset and line that each source has forwarded here
     generations: int = 0  # how many have been started
     tables: dict[str, TableHead] = {}
+    cold_impressions: int = 0  # open ones that are in segments, and not in their table
     next_deadline: int | None = None  # when something expires next
     stale_models: int = 0  # campaigns whose counts have changed since their model was published
     heartbeat: int = 0  # the owner's clock at its last commit; 0 once it has left
@@ -101,7 +105,7 @@ class Head(Struct):
 
     @property
     def open_impressions(self) -> int:
-        return self.tables.get(OPEN, TableHead()).size
+        return self.tables.get(OPEN, TableHead()).size + self.cold_impressions
 
     @property
     def was_just_migrated(self) -> bool:

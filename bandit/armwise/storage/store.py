@@ -10,7 +10,7 @@ from typing import Any, Protocol
 FORMAT = 2
 
 # A verb, a key within the partition, and any number of arguments. Key `k` of partition 3 is `NAMESPACE:{3}:k`.
-#   to read:   GET, HGET, HMGET, HGETALL, HKEYS, HSCAN, LRANGE, ZRANGE (as `(SCORE +inf BYSCORE`)
+#   to read:   GET, GETRANGE, HGET, HMGET, HGETALL, HKEYS, HSCAN, LRANGE, ZRANGE (as `(SCORE +inf BYSCORE`)
 #   to write:  SET, APPEND, HSET, HDEL, RPUSH, ZADD, UNLINK
 Command = tuple[str, str, Sequence[bytes | str | int]]
 

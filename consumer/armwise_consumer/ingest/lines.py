@@ -40,9 +40,9 @@ class Lines:
 
     def origin(self, row: int) -> Origin:
         """Where the line was first found: here, unless it was forwarded."""
-        record = int(self.record[row])
-        number = row - int(self.starts[record])
+        record = self.record.item(row)
+        number = row - self.starts.item(record)
         if number and (header := self.forwarded.get(record)):
             partition, origins = header
             return Origin(self._topic, partition, *origins[number - 1, :2].tolist())
-        return Origin(self._topic, self.partition, int(self._offsets[record]), number)
+        return Origin(self._topic, self.partition, self._offsets.item(record), number)

@@ -2,7 +2,6 @@
 
 from enum import Enum
 
-from armwise.schema.events import Click, Conversion
 from armwise.schema.rejected import Counter, Origin, Rejected
 from armwise.storage.layout import Head
 
@@ -26,16 +25,18 @@ class Reason(Enum):
     NO_IMPRESSION = "unmatched", "no impression came for the click"
     UNMATCHED_CONVERSION = "unmatched", "no open or clicked impression for the conversion"
     UNMATCHED_RETRACTION = "unmatched", "no open or clicked impression for the retraction"
+    TOO_MANY_WAITING = "unmatched", "too many events are waiting for their impressions"
 
     def __init__(self, counter: Counter, phrase: str) -> None:
         self.counter: Counter = counter
         self.phrase = phrase
 
-    @classmethod
-    def unmatched(cls, event: object) -> "Reason":
-        if isinstance(event, Click):
-            return cls.NO_IMPRESSION
-        return cls.UNMATCHED_CONVERSION if isinstance(event, Conversion) else cls.UNMATCHED_RETRACTION
+
+UNMATCHED = {
+    "click": Reason.NO_IMPRESSION,
+    "conversion": Reason.UNMATCHED_CONVERSION,
+    "retraction": Reason.UNMATCHED_RETRACTION,
+}
 
 
 class Rejects:
@@ -46,10 +47,16 @@ class Rejects:
         self._unsent: list[Rejected] = []
 
     def add(self, line: bytes, origin: Origin, reason: Reason, detail: str) -> None:
+        self.count(reason, 1)
+        self.report(line, origin, reason, detail)
+
+    def count(self, reason: Reason, more: int) -> None:
         events, reasons = self._head.events, self._head.reasons
-        setattr(events, reason.counter, getattr(events, reason.counter) + 1)
-        events.received += reason.counter == "invalid"  # the join has received all others
-        reasons[reason.phrase] = reasons.get(reason.phrase, 0) + 1
+        setattr(events, reason.counter, getattr(events, reason.counter) + more)
+        events.received += more * (reason.counter == "invalid")  # the join has received all others
+        reasons[reason.phrase] = reasons.get(reason.phrase, 0) + more
+
+    def report(self, line: bytes, origin: Origin, reason: Reason, detail: str) -> None:
         self._unsent.append(Rejected.of(line, reason.counter, reason.phrase, detail, origin))
 
     def take(self) -> list[Rejected]:

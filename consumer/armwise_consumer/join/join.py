@@ -1,6 +1,7 @@
 """The join: opens impressions, and hands each click, conversion and retraction its impression.
 
-It has no I/O and no clock, so the result depends on the log alone. The rules are stated for one event at a time:
+It has no clock, and reads only what it wrote, so its result depends on the log alone. The rules are
+stated for one event at a time:
 
 - An impression whose key is open is a duplicate. Otherwise it is late if it is no newer than one of its campaign's that
   has expired, as it may be a repeat of that. Otherwise it counts, and opens.
@@ -11,6 +12,7 @@ They are applied to whole arrays. That gives the same answer within a run: a par
 and nothing expires. So a batch is cut into runs at control records, and wherever log time crosses a deadline.
 """
 
+from collections import Counter
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -23,8 +25,9 @@ from armwise.schema.events import Outcome
 from armwise.storage import cells, layout
 from armwise.storage.layout import TableHead
 from armwise.storage.store import Command
+from armwise_consumer.cold.impressions import ColdImpressions, Read, read_nothing
 from armwise_consumer.ingest.batch import Batch
-from armwise_consumer.ingest.rejects import Reason, Rejects
+from armwise_consumer.ingest.rejects import UNMATCHED, Reason, Rejects
 from armwise_consumer.join import deadlines
 from armwise_consumer.join.campaign import CampaignState
 from armwise_consumer.join.campaign_writes import campaign_writes
@@ -32,6 +35,7 @@ from armwise_consumer.join.counts import Counts
 from armwise_consumer.join.deleted import DeletedNames
 from armwise_consumer.join.labels import REFUSED, Labels
 from armwise_consumer.join.observer import Observer
+from armwise_consumer.join.open import Opened, OpenImpressions
 from armwise_consumer.join.outcomes import OutcomeJoin, Outcomes
 from armwise_consumer.join.registry import NO_CAMPAIGN, CampaignRegistry, salt_of
 from armwise_consumer.join.saved import SavedPartition
@@ -40,6 +44,7 @@ from armwise_consumer.join.table import CELL, TS, ExpiringTable
 from armwise_consumer.join.waiting import WaitingEvent, WaitingEvents
 
 _PADDED_BYTES = 1024  # a longer event waits without its unknown fields
+_UNMATCHED_PER_COMMIT = 30_000
 
 
 class Columns(NamedTuple):
@@ -58,8 +63,10 @@ class Columns(NamedTuple):
 
 
 class Join:
-    def __init__(self, saved: SavedPartition, rejects: Rejects, observer: Observer | None = None) -> None:
-        """Raises ValueError if what was saved is damaged."""
+    def __init__(
+        self, saved: SavedPartition, rejects: Rejects, read: Read = read_nothing, observer: Observer | None = None
+    ) -> None:
+        """`read` fetches cold impressions. Raises ValueError if what was saved is damaged."""
         self._head, self._counters, self._rejects = saved.head, saved.head.events, rejects
         self._observer = observer or Observer()
         campaigns = [CampaignState.load(name, campaign) for name, campaign in saved.campaigns.items()]
@@ -68,10 +75,12 @@ class Join:
         self._labels = Labels(self.registry)
         self.steering = Steering(self.registry, self._labels, self.counts)
         self._tables = {name: ExpiringTable(name, table) for name, table in saved.tables.items()}
-        self._open, clicked, orders = (self._tables[name] for name in (layout.OPEN, layout.CLICKED, layout.ORDERS))
-        tables = self._open, clicked, orders
-        self._outcomes = OutcomeJoin(self._counters, self.registry, self.counts, rejects, tables, self._observer)
-        self._waiting = WaitingEvents(saved.waiting)
+        self.open = OpenImpressions(self._tables[layout.OPEN], ColdImpressions(saved.segments, read))
+        clicked, orders = self._tables[layout.CLICKED], self._tables[layout.ORDERS]
+        self._outcomes = OutcomeJoin(
+            self._counters, self.registry, self.counts, rejects, clicked, orders, self._observer
+        )
+        self.waiting = WaitingEvents(saved.waiting, saved.head.log_time)
 
     def apply(self, batch: Batch) -> None:
         lines, start = batch.lines, 0
@@ -89,9 +98,17 @@ class Join:
         self._apply_events(batch.between(start, len(batch.events)))
         self._expire(int(lines.log_times[-1]))
 
+    def report_unmatched(self) -> None:
+        """Hand the rejected topic some of the events that expired while they waited."""
+        for event in self.waiting.take_unmatched(_UNMATCHED_PER_COMMIT):
+            detail = "it waited for the campaign's `window` and `keep`"
+            self._rejects.report(event.line, event.origin, UNMATCHED[event.kind], detail)
+
     def writes(self) -> list[Command]:
         """The writes that bring Redis up to date since this was last called. The head is updated, and not written."""
-        writes = campaign_writes(self.registry, self.counts, self._waiting) + self._waiting.writes()
+        writes = campaign_writes(self.registry, self.counts, self.waiting) + self.waiting.writes()
+        writes += self.open.cold.writes()
+        self._head.cold_impressions = len(self.open.cold)
         for name, table in self._tables.items():
             writes += table.changes.writes()
             self._head.tables[name] = TableHead(len(table), table.deadlines())
@@ -105,7 +122,8 @@ class Join:
             head=self._head,
             campaigns={name: campaign.saved() for name, campaign in self.registry.by_name.items()},
             deleted=self.registry.deleted.until,
-            waiting=list(self._waiting),
+            waiting=self.waiting.blocks,
+            segments=list(self.open.cold.segments.values()),
             tables={name: table.saved() for name, table in self._tables.items()},
         )
 
@@ -123,6 +141,7 @@ class Join:
         while len(rest.event):
             self._expire(int(rest.log_time[0]))
             end = int(np.searchsorted(rest.log_time, min(rest.deadline.min(), self._next_deadline())))
+            end = self._first_claim(rest.take(slice(end))) + 1
             self._run(rest.take(slice(end)), batch)
             rest = rest.take(slice(end, None))
 
@@ -152,47 +171,58 @@ class Join:
         )
         return all_columns.take(np.flatnonzero(numbers != REFUSED)) if (numbers == REFUSED).any() else all_columns
 
+    def _first_claim(self, run: Columns) -> int:
+        """Where a run must end. Near the limit on waiting events, the order of waiting and of being claimed matters."""
+        is_outcome = run.cell < 0
+        if self.waiting.has_room_for_all(int(np.count_nonzero(is_outcome))) or is_outcome.all():
+            return len(is_outcome) - 1
+        early = set(run.key[is_outcome].tolist())
+        impressions = zip(np.flatnonzero(~is_outcome).tolist(), run.key[~is_outcome].tolist(), strict=True)
+        return next((i for i, key in impressions if key in self.waiting or key in early), len(is_outcome) - 1)
+
     def _run(self, run: Columns, batch: Batch) -> None:
         count, is_outcome = len(run.event), run.cell < 0
         self._counters.received += count
 
         # The place in the run at which each key opens: -1 if it is open already, and `count` if it does not open.
         keys, group = np.unique(run.key, return_inverse=True)
-        opens_at = np.where(self._open.find(keys), -1, count)
+        opened = self.open.find(keys)
+        opens_at = np.where(opened.deadlines, -1, count)
         recent = np.flatnonzero(~is_outcome & (run.ts > self.registry.columns.expired_watermark[run.campaign]))
         np.minimum.at(opens_at, group[recent], recent)
         since_opening = np.arange(count) - opens_at[group]
-        before, after = since_opening < 0, since_opening > 0
 
-        self._settle(run.take(np.flatnonzero(is_outcome & before)), batch)
-        self._reject_expired(run.take(np.flatnonzero(~is_outcome & before)), batch)
-        self._open_impressions(run.take(np.flatnonzero(since_opening == 0)), batch)
-        self._count_duplicates(run.take(np.flatnonzero(~is_outcome & after)))
-        self._settle(run.take(np.flatnonzero(is_outcome & after)), batch)
+        # Before its key opens, an impression is too old, and an outcome is of a clicked impression or has to wait.
+        if len(early := np.flatnonzero(is_outcome & (since_opening < 0))):
+            self._settle(run.take(early), opened.take(group[early]), batch)
+        self._reject_expired(run.event[~is_outcome & (since_opening < 0)], batch)
 
-    def _open_impressions(self, new: Columns, batch: Batch) -> None:
-        if not len(new.event):
-            return
-        entries = np.column_stack([new.key, new.ts, new.cell])
-        self._open.add(entries, new.deadline)
-        self._observer.opened(batch.events, new.event, entries, new.log_time, new.deadline)
+        if len(new := np.flatnonzero(since_opening == 0)):
+            opened.entries[group[new]], opened.deadlines[group[new]] = self._open_impressions(run.take(new), batch)
+
+        if len(repeats := np.flatnonzero(~is_outcome & (since_opening > 0))):
+            self._count_duplicates(run.take(repeats), opened.entries[group[repeats], CELL])
+        if len(joined := np.flatnonzero(is_outcome & (since_opening > 0))):
+            self._settle(run.take(joined), opened.take(group[joined]), batch)
+
+    def _open_impressions(self, new: Columns, batch: Batch) -> Opened:
+        opened = Opened(np.column_stack([new.key, new.ts, new.cell]), new.deadline)
+        self.open.hot.add(*opened)
+        self._observer.opened(batch.events, new.event, opened.entries, new.log_time, new.deadline)
         self.counts.add_impressions(new.campaign, new.cell, new.ts, new.log_time)
         self._counters.impressions += len(new.event)
-        if claimed := self._waiting.claim(new.key):
+        if claimed := self.waiting.claim(new.key):
             self._counters.waiting -= len(claimed)
             numbers = [(e.key, e.ts, e.log_time, self.registry.row_of(e.campaign)) for e in claimed]
             key, ts, log_time, row = np.array(numbers).T.copy()
             decoded = [cast(Outcome, events.decode_leniently(event.line)) for event in claimed]
-            self._outcomes.settle(
-                Outcomes(decoded, key, ts, log_time, row, lambda i: (claimed[i].line, claimed[i].origin))
-            )
+            outcomes = Outcomes(decoded, key, ts, log_time, row, lambda i: (claimed[i].line, claimed[i].origin))
+            self._outcomes.settle(outcomes, self.open.find(key))
+        return opened
 
-    def _count_duplicates(self, repeats: Columns) -> None:
+    def _count_duplicates(self, repeats: Columns, first: Ints) -> None:
         """One id with two arms means that a retry was given another answer, and its click may go to the wrong arm."""
-        if not len(repeats.event):
-            return
         self._counters.duplicate += len(repeats.event)
-        first = self._open.entries(self._open.find(repeats.key))[:, CELL]
         generation = cells.generation_of(first)
         conflicts = (generation == cells.generation_of(repeats.cell)) & (
             cells.arm_of(first) != cells.arm_of(repeats.cell)
@@ -202,56 +232,61 @@ class Join:
             campaign.summary.conflicts += 1
             self.registry.summarised.add(campaign)
 
-    def _reject_expired(self, impressions: Columns, batch: Batch) -> None:
-        for index in impressions.event.tolist():
+    def _reject_expired(self, impressions: Ints, batch: Batch) -> None:
+        for index in impressions.tolist():
             detail = "impressions as old as this one have expired; `keep` sets how long they are remembered"
             self._rejects.add(*batch.source(index), Reason.FORGOTTEN, detail)
             self.registry.note_rejected(batch.events[index].campaign)
 
-    def _settle(self, run: Columns, batch: Batch) -> None:
-        if not (places := run.event.tolist()):
-            return
+    def _settle(self, run: Columns, opened: Opened, batch: Batch) -> None:
+        places = run.event.tolist()
         decoded = cast(list[Outcome], [batch.events[index] for index in places])
         outcomes = Outcomes(decoded, run.key, run.ts, run.log_time, run.campaign, lambda i: batch.source(places[i]))
-        for i in np.flatnonzero(self._outcomes.settle(outcomes)).tolist():
-            line, origin = outcomes.source(i)
-            line = line if len(line) < _PADDED_BYTES else events.encode(decoded[i])
-            times = run.ts.item(i), run.log_time.item(i), run.deadline.item(i)
-            self._waiting.add(WaitingEvent(decoded[i].campaign, run.key.item(i), *times, origin, line))
+        for i in np.flatnonzero(self._outcomes.settle(outcomes, opened)).tolist():
+            event, (line, origin) = decoded[i], outcomes.source(i)
+            if not self.waiting.has_room(event.campaign):
+                self._rejects.add(line, origin, Reason.TOO_MANY_WAITING, "check that its `id` is its impression's")
+                self.registry.note_rejected(event.campaign)
+                continue
+            line = line if len(line) < _PADDED_BYTES else events.encode(event)
+            kind, times = str(event.__struct_config__.tag), (run.ts.item(i), run.log_time.item(i), run.deadline.item(i))
+            self.waiting.add(WaitingEvent(event.campaign, kind, run.key.item(i), *times, origin, line))
             self._counters.waiting += 1
 
     def _next_deadline(self) -> int:
         of_tables = [deadline for table in self._tables.values() for deadline in table.deadlines()]
-        return min(of_tables + self._waiting.deadlines(), default=deadlines.NEVER)
+        return min(of_tables + self.open.cold.deadlines() + self.waiting.deadlines(), default=deadlines.NEVER)
 
     def _expire(self, log_time: int) -> None:
         while (deadline := self._next_deadline()) <= log_time:
             self._close_impressions(deadline)
-            self._outcomes.expire(deadline)
+            self._outcomes.expire(deadline, self.open)
             self._give_up_waiting(deadline)
         self.registry.deleted.expire(log_time)
 
     def _close_impressions(self, deadline: int) -> None:
-        for entries in self._open.expire(deadline):
+        def renewals(entries: Ints) -> tuple[Ints, Ints]:
             row = self.registry.rows_of(entries[:, CELL])
-            later = deadlines.renewed(
-                entries[:, TS], self.registry.columns.lifetime[row] * (row != NO_CAMPAIGN), deadline
-            )
-            self._open.add(entries[later > 0], later[later > 0])
+            lifetimes = self.registry.columns.lifetime[row] * (row != NO_CAMPAIGN)
+            return row, deadlines.renewed(entries[:, TS], lifetimes, deadline)
+
+        for entries in self.open.expire(deadline, lambda latest: bool(renewals(latest)[1].any())):
+            row, later = renewals(entries)
+            self.open.hot.add(entries[later > 0], later[later > 0])
             closed = (later == 0) & (row != NO_CAMPAIGN)
             self.counts.close_impressions(row[closed], entries[closed, TS])
 
     def _give_up_waiting(self, deadline: int) -> None:
-        if not (due := self._waiting.expire(deadline)):
-            return
-        ts, row = np.array([(event.ts, self.registry.row_of(event.campaign)) for event in due]).T
-        later = deadlines.renewed(ts, self.registry.columns.lifetime[row], deadline).tolist()
-        for event, until in zip(due, later, strict=True):
-            if until:
-                event.deadline = until
-                self._waiting.put_back(event)
-                continue
-            self._counters.waiting -= 1
-            reason = Reason.unmatched(events.decode_leniently(event.line))
-            self._rejects.add(event.line, event.origin, reason, "it waited for the campaign's `window` and `keep`")
-            self.registry.note_rejected(event.campaign)
+        unmatched: Counter[tuple[str, str]] = Counter()
+        for block, due in self.waiting.expire(deadline):
+            lifetimes = self.registry.columns.lifetime[[self.registry.row_of(event.campaign) for event in due]]
+            later = deadlines.renewed(np.array([event.ts for event in due]), lifetimes, deadline).tolist()
+            unmatched.update(
+                [(event.campaign, event.kind) for event, until in zip(due, later, strict=True) if not until]
+            )
+            if any(later):
+                self.waiting.renew(block, due, later)
+        for (campaign, kind), count in unmatched.items():
+            self._counters.waiting -= count
+            self._rejects.count(UNMATCHED[kind], count)
+            self.registry.note_rejected(campaign, count)

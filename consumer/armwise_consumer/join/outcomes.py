@@ -22,6 +22,7 @@ from armwise_consumer.join import deadlines
 from armwise_consumer.join.counts import Counts
 from armwise_consumer.join.flags import DELAY_SHIFT, HAPPENED, IMPRESSION_RETRACTED, RETRACTED, count_changes
 from armwise_consumer.join.observer import Observer
+from armwise_consumer.join.open import Opened, OpenImpressions
 from armwise_consumer.join.orders import OrderResult, Orders
 from armwise_consumer.join.registry import NO_CAMPAIGN, CampaignRegistry
 from armwise_consumer.join.table import CELL, KEY, STATE, TS, ExpiringTable
@@ -53,20 +54,17 @@ class OutcomeJoin:
         registry: CampaignRegistry,
         totals: Counts,
         rejects: Rejects,
-        tables: tuple[ExpiringTable, ExpiringTable, ExpiringTable],
+        clicked: ExpiringTable,
+        orders: ExpiringTable,
         observer: Observer,
     ) -> None:
         self._counters, self._registry, self._counts, self._rejects = counters, registry, totals, rejects
-        self._open, self._clicked, orders = tables
-        self._orders, self._observer = Orders(orders, totals, observer), observer
+        self._clicked, self._orders, self._observer = clicked, Orders(orders, totals, observer), observer
 
-    def settle(self, outcomes: Outcomes) -> Bools:
+    def settle(self, outcomes: Outcomes, opened: Opened) -> Bools:
         """Count each outcome whose impression is known. Returns which have to wait for theirs."""
-        open_slots, slots = self._open.find(outcomes.key), self._clicked.find(outcomes.key)
-        is_open = open_slots != 0
-        impressions = np.where(
-            is_open[:, None], self._open.entries(open_slots), self._clicked.entries(slots)[:, :STATE]
-        )
+        slots, is_open = self._clicked.find(outcomes.key), opened.deadlines != 0
+        impressions = np.where(is_open[:, None], opened.entries, self._clicked.entries(slots)[:, :STATE])
         found: Bools = is_open | (slots != 0)
 
         columns, flags = self._registry.columns, np.array([_flag(event) for event in outcomes.events], np.int64)
@@ -78,18 +76,18 @@ class OutcomeJoin:
             self._reject_late(outcomes, index, int(delays[index]))
 
         if len(timely := np.flatnonzero(found & (delays <= windows))):
-            parts = flags, delays, impressions, slots, self._open.deadlines_of(open_slots)
+            parts = flags, delays, impressions, slots, opened.deadlines
             self._apply(outcomes.take(timely), *(part[timely] for part in parts))
         return ~found
 
-    def expire(self, deadline: int) -> None:
+    def expire(self, deadline: int, still_open: OpenImpressions) -> None:
         """Forget the clicked impressions that are due, unless they are still open or a raised setting covers them."""
         columns = self._registry.columns
         renewals = []
         for entries in self._clicked.expire(deadline):
             row = self._registry.rows_of(entries[:, CELL])
             lifetimes = (columns.lifetime[row] + columns.conversion_window[row]) * (row != NO_CAMPAIGN)
-            open_until = self._open.deadlines_of(self._open.find(entries[:, KEY].copy()))
+            open_until = still_open.find(entries[:, KEY].copy()).deadlines
             later = np.maximum(deadlines.renewed(entries[:, TS], lifetimes, deadline), open_until)
             renewals.append((entries[later > 0], later[later > 0]))
             self._clicked.add(*renewals[-1])

@@ -110,9 +110,9 @@ class CampaignRegistry:
         self.columns.set_timings(campaign.row, settings)
         self.revised.add(campaign)
 
-    def note_rejected(self, name: str) -> None:
+    def note_rejected(self, name: str, count: int = 1) -> None:
         if campaign := self.by_name.get(name):
-            campaign.summary.rejected += 1
+            campaign.summary.rejected += count
             self.summarised.add(campaign)
 
     def at(self, rows: Ints) -> list[CampaignState]:

@@ -9,9 +9,10 @@ from armwise.arrays import Ints
 from armwise.storage import layout
 from armwise.storage.layout import Head
 from armwise.storage.store import Command
+from armwise_consumer.cold.segment import PARTS, Segment
 from armwise_consumer.join.campaign import SavedCampaign
 from armwise_consumer.join.table_storage import SavedTable
-from armwise_consumer.join.waiting import WaitingEvent
+from armwise_consumer.join.waiting import WaitingEvent, read_block
 
 TABLE_WIDTHS = {layout.OPEN: 3, layout.CLICKED: 4, layout.ORDERS: 4}
 
@@ -24,22 +25,33 @@ class SavedPartition(Struct):
     head: Head = msgspec.field(default_factory=Head)
     campaigns: dict[str, SavedCampaign] = {}
     deleted: dict[str, int] = {}
-    waiting: list[WaitingEvent] = []
+    waiting: dict[int, bytes] = {}  # blocks, by number
     tables: dict[str, SavedTable] = msgspec.field(default_factory=_empty_tables)
+    segments: list[Segment] = []
+    segment_parts: dict[int, list[bytes]] = {}  # by segment; only a checkpoint that has been read has these
 
     def entries(self, table: str) -> Iterator[tuple[int, Ints]]:
-        """Each deadline of a table, with its entries."""
-        return self.tables[table].entries()
+        """A table's entries, some at a time, with their deadline. Cold ones are among them if their parts are here."""
+        yield from self.tables[table].entries()
+        for segment in self.segments if table == layout.OPEN else ():
+            for part, stored in enumerate(self.segment_parts.get(segment.number, [])[:PARTS]):
+                yield segment.deadline, segment.entries(part, stored)
+
+    def waiting_events(self) -> Iterator[WaitingEvent]:
+        """In no order, and without those that have expired and have yet to be reported."""
+        events = (event for block in self.waiting.values() for event in read_block(block))
+        return (event for event in events if event.deadline > self.head.log_time)
 
     def size(self) -> int:
-        """Roughly, in bytes."""
+        """Roughly, in bytes, without the segments."""
         parts = [part for c in self.campaigns.values() for part in (c.about, c.contexts, c.counts, c.recent, *c.hours)]
         parts += [chunk for table in self.tables.values() for chunks in table.chunks.values() for chunk in chunks]
-        return sum(map(len, parts)) + sum(len(event.line) for event in self.waiting)
+        return sum(map(len, parts)) + sum(map(len, self.waiting.values()))
 
     def keys(self) -> list[str]:
         """All that it takes in Redis, but for the head."""
-        keys = [layout.SUMMARIES, layout.DELETED, layout.WAITING, layout.MODELS]
+        keys = [layout.SUMMARIES, layout.DELETED, layout.WAITING, layout.MODELS, layout.SEGMENTS]
+        keys += [key for segment in self.segments for key in segment.redis_keys()]
         keys += [key for name, table in self.tables.items() for key in table.keys(name)]
         return keys + [kind + name for name in self.campaigns for kind in layout.CAMPAIGN_KEYS]
 
@@ -51,7 +63,11 @@ class SavedPartition(Struct):
             yield "HSET", layout.SUMMARIES, [name, layout.write(campaign.summary)]
         for name, until in self.deleted.items():
             yield "HSET", layout.DELETED, [name, until]
-        for event in self.waiting:
-            yield "HSET", layout.WAITING, [event.serial, layout.write(event)]
+        for number, block in self.waiting.items():
+            yield "HSET", layout.WAITING, [number, block]
+        for segment in self.segments:
+            for key, part in zip(segment.redis_keys(), self.segment_parts[segment.number], strict=True):
+                yield "SET", key, [part]
+        yield "SET", layout.SEGMENTS, [layout.write(self.segments)]
         for name, table in self.tables.items():
             yield from table.writes(name)

@@ -59,6 +59,10 @@ class ExpiringTable:
     def deadlines(self) -> list[int]:
         return list(self._buckets)
 
+    def sizes(self) -> dict[int, int]:
+        """The number of entries of each deadline."""
+        return {deadline: bucket.size for deadline, bucket in self._buckets.items()}
+
     def find(self, keys: Ints) -> Ints:
         """Each key's slot, or 0."""
         found = np.zeros(len(keys), np.int64)
@@ -94,8 +98,11 @@ class ExpiringTable:
             return
         self._size -= bucket.size
         self.changes.expire(deadline)
-        for slots in bucket.chunks():
-            self._unlink(slots, deadline)
+        if bucket.size > self._size:  # linking the rest anew is then quicker
+            self._relink(len(self._chains))
+        else:
+            for slots in bucket.chunks():
+                self._unlink(slots, deadline)
         for slots in bucket.chunks():
             yield self.entries(slots)
         self._free_pages += bucket.pages
@@ -143,10 +150,13 @@ class ExpiringTable:
     def _make_room(self, more: int) -> None:
         """Keep at least as many chains as entries."""
         if self._size + more > len(self._chains):
-            self._chains = np.zeros(1 << (self._size + more).bit_length(), np.uint32)
-            for bucket in self._buckets.values():
-                for slots in bucket.chunks():
-                    self._link(slots)
+            self._relink(1 << (self._size + more).bit_length())
+
+    def _relink(self, chains: int) -> None:
+        self._chains = np.zeros(chains, np.uint32)
+        for bucket in self._buckets.values():
+            for slots in bucket.chunks():
+                self._link(slots)
 
     def _keys(self, slots: Ints) -> Ints:
         return self._entries.take(slots * self._entries.shape[1])

@@ -1,15 +1,20 @@
 """Copies of each partition's state on a compacted topic, from which a lost Redis is rebuilt.
 
-A checkpoint is a `SavedPartition` in MessagePack, cut into records. Checkpoints take turns in two slots, and a
-record's key is its partition, slot and number, so compaction keeps the last two and a crash half way spoils
-only one.
+A checkpoint is a `SavedPartition` in MessagePack, cut into pieces. Checkpoints take turns in two slots, and a piece's
+key is its partition, slot and number, so compaction keeps the last two and a crash half way spoils only one.
+
+Large values seldom change, so each is a record of its own, called a blob, which a checkpoint names by its digest. A
+blob is written once, and deleted when neither slot names it. `runtime.checkpointer` does the writing.
 """
 
+import struct
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.msgpack import Ext
 from xxhash import xxh3_64_intdigest
 
 from armwise.errors import ArmwiseError, Gap
@@ -21,7 +26,8 @@ from armwise.storage.store import FORMAT
 from armwise_consumer.join.saved import SavedPartition
 from armwise_consumer.recovery import format1
 
-_read_saved = msgspec.msgpack.Decoder(SavedPartition).decode
+BLOB = -1  # in place of a slot
+_LEAST_BLOB_BYTES = 1024
 
 
 class Piece(Homed):
@@ -29,7 +35,7 @@ class Piece(Homed):
     partition: int
     slot: int
     number: int
-    digest: int  # of the whole checkpoint
+    digest: int  # of the whole checkpoint, or of the whole blob
     data: memoryview
 
 
@@ -45,34 +51,76 @@ class CheckpointTopic(NamedTuple):
         return cls(min(log.ensure_topics(homes), homes), log.topic_id(log.topics.checkpoints))
 
 
-def pieces(partition: int, saved: SavedPartition) -> Iterator[tuple[bytes, bytes]]:
-    """The key and value of each record of a checkpoint."""
-    data = memoryview(msgspec.msgpack.encode(saved))
-    slot, digest = saved.head.checkpoints % 2, xxh3_64_intdigest(data)
+def key_of(partition: int, slot: int, number: int, digest: int) -> bytes:
+    return (f"{partition}/blob/{digest:x}/{number}" if slot == BLOB else f"{partition}/{slot}/{number}").encode()
+
+
+def records(homes: int, partition: int, slot: int, data: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """The key and value of each record of a checkpoint or a blob."""
+    digest = xxh3_64_intdigest(data)
     for number, start in enumerate(range(0, len(data), MAX_LINE_BYTES)):
-        piece = Piece(saved.head.homes, FORMAT, partition, slot, number, digest, data[start : start + MAX_LINE_BYTES])
-        yield f"{partition}/{slot}/{number}".encode(), msgspec.msgpack.encode(piece)
+        piece = Piece(homes, FORMAT, partition, slot, number, digest, memoryview(data)[start : start + MAX_LINE_BYTES])
+        yield key_of(partition, slot, number, digest), msgspec.msgpack.encode(piece)
+
+
+def encode(saved: SavedPartition) -> tuple[bytes, dict[int, bytes]]:
+    """A checkpoint, and its blobs by digest. The parts of its segments are blobs too, and are not among these."""
+    blobs: dict[int, bytes] = {}
+
+    def set_aside(value: Any) -> Any:
+        if isinstance(value, bytes) and len(value) >= _LEAST_BLOB_BYTES:
+            blobs[digest := xxh3_64_intdigest(value)] = value
+            return Ext(0, struct.pack("<Q", digest))
+        if isinstance(value, dict):
+            return {key: set_aside(item) for key, item in value.items()}
+        return [set_aside(item) for item in value] if isinstance(value, list) else value
+
+    return msgspec.msgpack.encode(set_aside(msgspec.to_builtins(saved, builtin_types=[bytes]))), blobs
 
 
 def checkpoints(log: Log, partition: int, homes: int) -> Iterator[SavedPartition]:
     """A partition's whole checkpoints, newest first."""
-    slots: dict[int, dict[int, Piece]] = defaultdict(dict)
+    pieces: dict[tuple[int, int], dict[int, Piece]] = defaultdict(dict)  # by slot, and for a blob its digest
     for piece in _read(log, partition, homes):
-        slots[piece.slot][piece.number] = piece
+        pieces[piece.slot, piece.digest if piece.slot == BLOB else 0][piece.number] = piece
+    blobs, slots = {}, []
+    while pieces:
+        (slot, _), found = pieces.popitem()
+        first = found[min(found)]
+        data = b"".join(piece.data for _, piece in sorted(found.items()) if piece.digest == first.digest)
+        if xxh3_64_intdigest(data) != first.digest:
+            continue
+        if slot == BLOB:
+            blobs[first.digest] = data
+        else:
+            slots.append((first.format, data))
+
     copies = []
-    for found in slots.values():
-        digest, format = found[min(found)].digest, found[min(found)].format
-        data = b"".join(piece.data for _, piece in sorted(found.items()) if piece.digest == digest)
-        found.clear()
-        if xxh3_64_intdigest(data) == digest:
-            with layout.reading(f"partition {partition}'s checkpoint"):
-                copies.append(_read_saved(data) if format == FORMAT else format1.from_checkpoint(data))
+    for format, data in slots:
+        with layout.reading(f"partition {partition}'s checkpoint"), suppress(_MissingBlob):
+            copies.append(_decode(data, blobs) if format == FORMAT else format1.from_checkpoint(data))
     return iter(sorted(copies, key=progress, reverse=True))
 
 
 def progress(saved: SavedPartition) -> tuple[int, int]:
     """Orders copies of one partition. Offsets may start again after a loss."""
     return saved.head.losses, saved.head.offset
+
+
+class _MissingBlob(Exception):
+    """The checkpoint is not whole."""
+
+
+def _decode(data: bytes, blobs: dict[int, bytes]) -> SavedPartition:
+    def blob(digest: int) -> bytes:
+        if digest not in blobs:
+            raise _MissingBlob
+        return blobs[digest]
+
+    builtins = msgspec.msgpack.decode(data, ext_hook=lambda _, digest: blob(int.from_bytes(digest, "little")))
+    saved = msgspec.convert(builtins, SavedPartition, builtin_types=[bytes])
+    saved.segment_parts = {segment.number: list(map(blob, segment.digests)) for segment in saved.segments}
+    return saved
 
 
 def _read(log: Log, partition: int, homes: int) -> Iterator[Piece]:
@@ -83,12 +131,12 @@ def _read(log: Log, partition: int, homes: int) -> Iterator[Piece]:
     kept_on = partition % min(len(spans), homes)
     if spans[kept_on].start == spans[kept_on].end:
         return
-    for records in log.scan(log.topics.checkpoints, kept_on, *spans[kept_on]):
-        for value in records.values:
+    for some in log.scan(log.topics.checkpoints, kept_on, *spans[kept_on]):
+        for value in some.values:
             try:
                 piece = msgspec.msgpack.decode(value, type=Piece)
             except (ValueError, RecursionError):
-                continue  # not ours; if it should have been, its checkpoint's digest will not match
+                continue  # a deletion, or not ours; if it should have been, its checkpoint's digest will not match
             if piece.format > FORMAT:
                 raise ArmwiseError(
                     f"{log.topics.checkpoints} holds format {piece.format}, and this release reads up to {FORMAT}; "

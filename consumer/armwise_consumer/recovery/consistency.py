@@ -10,6 +10,7 @@ from armwise_consumer.join.campaign import SavedCampaign
 from armwise_consumer.join.contexts import PLAIN_ONLY
 from armwise_consumer.join.registry import CLOCKS
 from armwise_consumer.join.saved import TABLE_WIDTHS, SavedPartition
+from armwise_consumer.join.waiting import WaitingEvent
 
 _LARGEST = 2**62  # leaves room to add to a number in 64 bits
 
@@ -20,20 +21,28 @@ def check_consistency(saved: SavedPartition) -> None:
     numbers = [head.offset, head.log_time, head.checkpoint_time, *(head.last_record or ()), *saved.deleted.values()]
     numbers += (deadline for table in saved.tables.values() for deadline in table.chunks)
     numbers += (getattr(campaign.summary, clock) for campaign in saved.campaigns.values() for clock in CLOCKS)
-    for event in saved.waiting:
-        numbers += event.ts, event.log_time, event.deadline, event.serial
-        if not isinstance(events.decode_leniently(event.line), events.Outcome) or not -(2**63) <= event.key < 2**63:
-            raise ValueError("something other than a click, a conversion or a retraction is waiting")
+    numbers += (segment.deadline for segment in saved.segments)
     if not 0 <= head.epoch < 2**31 or not 0 <= min(numbers) <= max(numbers) < _LARGEST:
         raise ValueError("a time or an offset is out of range")
-    if len(saved.waiting) != head.events.waiting:
+    if sum(map(_check_waiting, saved.waiting_events())) != head.events.waiting:
         raise ValueError("waiting events are missing")
+    if sum(segment.size for segment in saved.segments) != head.cold_impressions:
+        raise ValueError("cold impressions are missing")
     if {name: table.width for name, table in saved.tables.items()} != TABLE_WIDTHS:
         raise ValueError("a table is missing")
 
     generations = {_check_campaign(name, campaign) for name, campaign in saved.campaigns.items()}
     if len(generations) != len(saved.campaigns) or not all(0 < number <= head.generations for number in generations):
         raise ValueError("the campaigns' generations are not those that were started")
+
+
+def _check_waiting(event: WaitingEvent) -> bool:
+    times = event.ts, event.log_time, event.deadline
+    if not isinstance(events.decode_leniently(event.line), events.Outcome):
+        raise ValueError("something other than a click, a conversion or a retraction is waiting")
+    if not (-(2**63) <= event.key < 2**63 and 0 <= min(times) <= max(times) < _LARGEST):
+        raise ValueError("a waiting event's key or time is out of range")
+    return True
 
 
 def _check_campaign(name: str, campaign: SavedCampaign) -> int:

@@ -26,7 +26,7 @@ from armwise_consumer.join.flags import HAPPENED
 from armwise_consumer.join.saved import SavedPartition
 from armwise_consumer.join.table import KEY
 from armwise_consumer.join.table_storage import CHUNK, SavedTable
-from armwise_consumer.join.waiting import WaitingEvent
+from armwise_consumer.join.waiting import WaitingEvent, WaitingEvents
 from armwise_consumer.recovery.reading import PartitionReader
 
 _SUMMARIES, _WAITING, _ABOUT, _LEDGER, _OPEN = "campaigns", "waiting", "about:", "ledger:", "open:"
@@ -115,12 +115,17 @@ def _migrated(old: _Partition) -> SavedPartition:
         )
         arms[about.ids, 0] = cells.cell(generation, np.arange(len(about.ids)) + 1, cells.PLAIN_CONTEXT, Source.POLICY)
 
-    for click in old.waiting:
-        campaign_name = msgspec.json.decode(click.line, type=events.Click).campaign
-        times = click.ts, click.log_time, click.deadline
-        saved.waiting.append(WaitingEvent(campaign_name, click.key, *times, click.origin, click.line, click.serial))
-        if campaign_name in saved.campaigns:
-            saved.campaigns[campaign_name].summary.waiting += 1
+    waiting = WaitingEvents({}, head.log_time)
+    for click in sorted(old.waiting, key=lambda click: click.serial):
+        name, times = (
+            msgspec.json.decode(click.line, type=events.Click).campaign,
+            (click.ts, click.log_time, click.deadline),
+        )
+        waiting.add(WaitingEvent(name, "click", click.key, *times, click.origin, click.line))
+    waiting.writes()
+    saved.waiting = waiting.blocks
+    for name, campaign_state in saved.campaigns.items():
+        campaign_state.summary.waiting = waiting.by_campaign[name]
 
     _fill_tables(saved, old.open, arms)
     if saved.tables[layout.OPEN].size != old.head["open_impressions"]:

@@ -8,16 +8,16 @@ import msgspec
 from armwise.storage import layout
 from armwise.storage.layout import Head, TableHead
 from armwise.storage.store import Command, Store
+from armwise_consumer.cold.segment import Segment
 from armwise_consumer.join.campaign import STRING_KEYS, SavedCampaign
 from armwise_consumer.join.saved import TABLE_WIDTHS, SavedPartition
 from armwise_consumer.join.table_storage import JOURNAL, SavedTable
-from armwise_consumer.join.waiting import WaitingEvent
 
 _FIELDS_PER_READ = 1000
 _KEYS_PER_READ = 100
 _CHUNKS_PER_READ = 8
 
-_read_waiting = msgspec.json.Decoder(WaitingEvent).decode
+_read_segments = msgspec.json.Decoder(list[Segment]).decode
 
 
 class PartitionReader:
@@ -38,9 +38,14 @@ class PartitionReader:
                 for name, (about, contexts, counts, recent, history), old in zip(names, strings, hours, strict=True)
             },
             deleted={name: int(until) for name, until in self.hash(layout.DELETED).items()},
-            waiting=[_read_waiting(event) for event in self.hash(layout.WAITING).values()],
+            waiting={int(number): block for number, block in self.hash(layout.WAITING).items()},
             tables={name: self._table(name, head.tables.get(name, TableHead())) for name in TABLE_WIDTHS},
+            segments=_read_segments(self._read([("GET", layout.SEGMENTS, ())])[0] or b"[]"),
         )
+
+    def parts(self, segment: Segment) -> list[bytes]:
+        stored = (self._read([("GET", key, ())])[0] or b"" for key in segment.redis_keys())
+        return [segment.checked(part, value) for part, value in enumerate(stored)]
 
     def hash(self, key: str) -> dict[str, bytes]:
         found: dict[str, bytes] = {}  # a scan may give a field twice

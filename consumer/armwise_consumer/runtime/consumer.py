@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Iterable
 from contextlib import closing
+from functools import partial
 
 from armwise.schema.events import now_ms
 from armwise.storage import layout
@@ -26,6 +26,7 @@ _COMMIT_EVERY_S = layout.HEARTBEAT_MS / 1000
 _WORK_PER_COMMIT, _LONGEST_SPACING_S = 8, 4.0
 _MOST_UNCOMMITTED = 1_000_000  # events; a commit needs some 150 bytes for each, which the heap may then keep
 _CHECKPOINT_TOPIC_EVERY_S = 60.0
+_SEALING_S = 0.2  # no further segment is begun after this long
 _STUCK_S = 10.0
 _QUICK_CHECKPOINT = 4_000_000  # open impressions that can be copied without holding up a shutdown
 
@@ -58,7 +59,7 @@ class Consumer:
         """
         commit_is_due = self._commit_is_due()
         for lease, records in self._partitions.poll(timeout, check_topic=commit_is_due):
-            self._writer.send(lease.number, lease.state.apply(records))  # decode, route and join
+            self._partitions.each(partial(Lease.apply, records=records), [lease])  # decode, route and join
             if self._commit_is_due() or self._stop.is_set():
                 break
 
@@ -80,6 +81,8 @@ class Consumer:
         """Count until the group has applied the whole log and nothing is overdue. False if `stop` came first."""
         if not self._catch_up() or (self._send_ticks(self._retry(View(self._store).heads)) and not self._catch_up()):
             return False
+        while any(lease.dirty for lease in self._leases.values()):  # with unmatched events that are still to report
+            self._commit_changed()
         self.publish_models()
         return True
 
@@ -92,9 +95,8 @@ class Consumer:
 
     def checkpoint(self, most_impressions: float = float("inf")) -> None:
         """Copy to Kafka each partition that has changed since its last checkpoint, and is no larger than this."""
-        self._checkpoint(
-            lease for lease in self._without_checkpoint() if lease.head.open_impressions <= most_impressions
-        )
+        small = [lease for lease in self._without_checkpoint() if lease.head.open_impressions <= most_impressions]
+        self._partitions.each(lambda lease: lease.checkpoint(self._checkpoint_topic()), small)
 
     def leave(self) -> None:
         """Commit everything, for a clean end."""
@@ -133,12 +135,21 @@ class Consumer:
             )
 
     def _keep_house(self, idle: dict[int, Head]) -> None:
-        """What is done about once a second: one checkpoint if any is due, expiry on idle partitions, and logging."""
-        self._checkpoint([lease for lease in self._without_checkpoint() if lease.checkpoint_is_due()][:1])
+        """About once a second: sealing, a checkpoint if one is due, expiry on idle partitions, and logging."""
+        self._seal()
+        due = [lease for lease in self._without_checkpoint() if lease.checkpoints.is_due()]
+        self._partitions.each(lambda lease: lease.advance_checkpoint(self._checkpoint_topic()), due[:1])
         self._send_ticks(idle)
         self._partitions.mark()
         self._writer.report()
         self._all_committed_at = time.monotonic()
+
+    def _seal(self) -> None:
+        until = time.monotonic() + _SEALING_S
+        while time.monotonic() < until:
+            if not (full := [lease for lease in self._leases.values() if lease.state.join.open.should_seal]):
+                return
+            self._partitions.each(Lease.seal, [max(full, key=lambda lease: len(lease.state.join.open.hot))])
 
     def _checkpoint_topic(self) -> CheckpointTopic:
         known = self._known_checkpoint_topic
@@ -147,11 +158,8 @@ class Consumer:
             self._known_checkpoint_topic = known
         return known[0]
 
-    def _checkpoint(self, leases: Iterable[Lease]) -> None:
-        self._partitions.each(lambda lease: lease.checkpoint(self._checkpoint_topic()), leases)
-
     def _without_checkpoint(self) -> list[Lease]:
-        return [lease for lease in self._leases.values() if not lease.is_checkpointed(self._checkpoint_topic())]
+        return [lease for lease in self._leases.values() if not lease.checkpoints.is_current(self._checkpoint_topic())]
 
     def _send_ticks(self, heads: dict[int, Head]) -> bool:
         """Only the broker's clock expires things, so a partition with no traffic is sent a record to carry it."""

@@ -3,25 +3,24 @@
 import logging
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from armwise.errors import ArmwiseError
 from armwise.schema.events import now_ms
 from armwise.storage import layout
 from armwise.storage.layout import Head
-from armwise.storage.log import Log, Span
+from armwise.storage.log import Log, Records, Span
 from armwise.storage.store import Command, Store
 from armwise_consumer.recovery.checkpoint import CheckpointTopic
 from armwise_consumer.recovery.loading import fresh_head, load
+from armwise_consumer.runtime.checkpointer import Checkpointer
 from armwise_consumer.runtime.partition import Partition
 from armwise_consumer.runtime.retry import Retry
 from armwise_consumer.runtime.writer import KafkaWriter
 
 logger = logging.getLogger("armwise")
 
-# A checkpoint is a full copy, so larger states get one less often.
-_CHECKPOINT_BYTES_PER_S, _ENTRY_BYTES = 8000, 12
-_CHECKPOINT_SOONEST_S, _CHECKPOINT_LATEST_S = 60, 6 * 3600
-_PORTION_BYTES = 4 << 20  # of a rebuild, in one script
+_PORTION_BYTES = 4 << 20  # of a rebuild or a new segment, in one script
 
 
 class Fenced(Exception):
@@ -37,8 +36,8 @@ class Lease:
         self._token: str | None = None
         self.committed = 0  # the offset
         self._committed_events = 0
-        self._saved_bytes = 0  # as of the load, or the last checkpoint
         self.state: Partition
+        self.checkpoints: Checkpointer
 
     def take(self, log: Log, homes: int, topic_id: str, span: Span) -> None:
         """Fence out any other owner, load the partition, and write it to Redis if Redis does not have it as it is."""
@@ -46,11 +45,13 @@ class Lease:
         try:
             loaded = self._retry(load, log, self._store, self.number, fresh_head(topic_id, homes), span)
             with layout.reading(f"partition {self.number}'s state"):
-                self.state = Partition(log.topics.events, loaded.saved, loaded.modelled)
+                self.state = Partition(log.topics.events, loaded.saved, loaded.modelled, self._read)
+                self.checkpoints = Checkpointer(self.number, self.state, log, self._writer, self._retry)
+                self.checkpoints.restore(*self._read([("GET", layout.BLOBS, ())]))
         except ArmwiseError:
             self._swap(())  # what looked damaged may only have changed while it was read
             raise
-        self._saved_bytes = loaded.saved.size()
+        self.checkpoints.saved_bytes = loaded.saved.size()
         if not loaded.is_in_redis:
             if self.head.offset:
                 how = "migrating to this release's format" if loaded.migrated_keys else "rebuilding from the checkpoint"
@@ -61,6 +62,7 @@ class Lease:
             ):
                 self._swap(writes)
         self._write(_unlink(loaded.migrated_keys) + self.state.writes(), now_ms())
+        self.state.join.open.cold.load_index()
 
     @property
     def head(self) -> Head:
@@ -68,12 +70,16 @@ class Lease:
 
     @property
     def dirty(self) -> bool:
-        return self.head.offset != self.committed
+        return self.head.offset != self.committed or self.state.join.waiting.has_unreported
 
     @property
     def uncommitted(self) -> int:
         """The events that have been applied since the last commit."""
         return self.head.events.received - self._committed_events
+
+    def apply(self, records: Records) -> None:
+        """Count records in memory, and start sending what they give rise to."""
+        self._writer.send(self.number, self.state.apply(records))
 
     def commit(self, *, leaving: bool = False) -> None:
         """Make all that has been applied count, exactly once.
@@ -84,28 +90,32 @@ class Lease:
            token. After a crash, either all of it is there or none. If the reply is lost, the script runs again and
            finds the new token.
         """
+        self._writer.send(self.number, self.state.unmatched())
         self._writer.flush()
         self._write(self.state.writes(), 0 if leaving else now_ms())
 
-    def checkpoint_is_due(self) -> bool:
-        size = max(self._saved_bytes, _ENTRY_BYTES * sum(table.size for table in self.head.tables.values()))
-        wait = min(max(size / _CHECKPOINT_BYTES_PER_S, _CHECKPOINT_SOONEST_S), _CHECKPOINT_LATEST_S)
-        return now_ms() - self.head.checkpoint_time > 1000 * wait
+    def seal(self) -> None:
+        """Commit, and move older open impressions out of memory. Until the last commit, Redis has them as they were."""
+        self.commit()
+        for writes in _portions(self.state.join.open.seal()):
+            self._swap(writes)
+        self.commit()
 
-    def is_checkpointed(self, topic: CheckpointTopic) -> bool:
-        """Whether the checkpoint topic, which may have been recreated, has the state as it is."""
-        return (self.head.checkpoint, self.head.checkpoint_topic_id) == (self.head.offset, topic.topic_id)
+    def advance_checkpoint(self, topic: CheckpointTopic) -> None:
+        """Commit, and copy the state to Kafka, or as much of it as does not hold commits up."""
+        self.commit()
+        self._write(self.checkpoints.advance(topic), now_ms())
 
     def checkpoint(self, topic: CheckpointTopic) -> None:
-        """Commit, so that a fenced owner writes no checkpoint, and then copy the state to Kafka."""
-        self.commit()
-        self.head.checkpoint, self.head.checkpoint_time = self.head.offset, now_ms()
-        self.head.checkpoint_topic_id = topic.topic_id
-        self.head.checkpoints += 1
-        saved = self.state.join.saved()
-        self._saved_bytes = saved.size()
-        self._writer.checkpoint(self.number, saved, topic)
-        self.commit()
+        self.advance_checkpoint(topic)
+        while not self.checkpoints.is_current(topic):
+            self.advance_checkpoint(topic)
+
+    def _read(self, commands: Sequence[Command]) -> list[Any]:
+        token, *replies = self._retry(self._store.read, self.number, [("GET", layout.TOKEN, ()), *commands])
+        if (token or b"").decode() != self._token:
+            raise Fenced
+        return replies
 
     def _write(self, writes: list[Command], heartbeat: int) -> None:
         self.head.heartbeat = heartbeat

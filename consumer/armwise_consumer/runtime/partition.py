@@ -6,6 +6,7 @@ from typing import NamedTuple
 from armwise.schema.rejected import Rejected
 from armwise.storage.log import Records
 from armwise.storage.store import Command
+from armwise_consumer.cold.impressions import Read, read_nothing
 from armwise_consumer.ingest.decode import decode
 from armwise_consumer.ingest.lines import Lines
 from armwise_consumer.ingest.rejects import Rejects
@@ -26,13 +27,15 @@ class Outgoing(NamedTuple):
 
 
 class Partition:
-    def __init__(self, topic: str, saved: SavedPartition, modelled: Collection[str] = ()) -> None:
+    def __init__(
+        self, topic: str, saved: SavedPartition, modelled: Collection[str] = (), read: Read = read_nothing
+    ) -> None:
         """`modelled` are the campaigns whose model Redis has. Raises ValueError if what was saved is damaged."""
         check_consistency(saved)
         self._topic = topic
         self.head = saved.head
         self._rejects = Rejects(self.head)
-        self.join = Join(saved, self._rejects)
+        self.join = Join(saved, self._rejects, read)
         self.models = Models(self.head, self.join, modelled)
 
     def apply(self, records: Records) -> Outgoing:
@@ -47,6 +50,11 @@ class Partition:
             self.head.last_record = identify(records, -1)
         self.head.offset = records.next_offset
         return Outgoing(forwarded, self._rejects.take())
+
+    def unmatched(self) -> Outgoing:
+        """Some of the events that expired while they waited. The next `writes` forgets them."""
+        self.join.report_unmatched()
+        return Outgoing([], self._rejects.take())
 
     def writes(self) -> list[Command]:
         """The writes that bring Redis up to date since this was last called, all but the head."""

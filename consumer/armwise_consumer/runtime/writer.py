@@ -8,24 +8,23 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from armwise.errors import Gap, Unavailable
-from armwise.schema.events import Tick, encode
+from armwise.schema.events import Tick, encode, pack
 from armwise.schema.rejected import Rejected
 from armwise.storage.log import Log, Position, Publisher
-from armwise_consumer.join.saved import SavedPartition
-from armwise_consumer.recovery.checkpoint import CheckpointTopic, pieces
 from armwise_consumer.runtime.partition import Outgoing
 from armwise_consumer.runtime.retry import Retry
 
 logger = logging.getLogger("armwise")
 
 _MOST_RECORDS, _MOST_BYTES = 10_000, 16 << 20  # in flight
+_MOST_SINGLE_REJECTS = 200  # more than this at once share records, since a record costs far more than a line
 _REPORT_EVERY_S = 10.0
 
 
 @dataclass
 class _Record:
     topic: str
-    value: bytes
+    value: bytes | None
     key: bytes | None
     partition: int | None
     delivery: Future[Position] = field(init=False)
@@ -55,18 +54,19 @@ class KafkaWriter:
             if previous := self._last_bundles.get((source, home)):
                 self._retry(self._await, previous)
             self._last_bundles[source, home] = self._send(_Record(topics.events, value, None, home))
+        lines = map(encode, outgoing.rejected)
+        for value in pack(lines) if len(outgoing.rejected) > _MOST_SINGLE_REJECTS else lines:
+            self._send(_Record(topics.rejected, value, str(source).encode(), None))
         for rejected in outgoing.rejected:
-            self._send(_Record(topics.rejected, encode(rejected), str(source).encode(), None))
             self._unreported[rejected.reason] += 1
             self._examples[rejected.reason] = rejected
 
     def tick(self, partition: int) -> None:
         self._send(_Record(self._log.topics.events, encode(Tick()), None, partition))
 
-    def checkpoint(self, partition: int, saved: SavedPartition, topic: CheckpointTopic) -> None:
-        kept_on = partition % topic.partitions
-        for key, value in pieces(partition, saved):
-            self._send(_Record(self._log.topics.checkpoints, value, key, kept_on))
+    def checkpoint(self, partition: int, key: bytes, value: bytes | None) -> None:
+        """A value of None deletes the key."""
+        self._send(_Record(self._log.topics.checkpoints, value, key, partition))
 
     def flush(self) -> None:
         """Return once Kafka has everything."""
@@ -93,7 +93,7 @@ class KafkaWriter:
         while len(self._in_flight) >= _MOST_RECORDS or self._bytes > _MOST_BYTES:
             self._await_oldest()
         self._in_flight.append(record)
-        self._bytes += len(record.value)
+        self._bytes += len(record.value or b"")
         self._dispatch(record)
         return record
 
@@ -102,7 +102,7 @@ class KafkaWriter:
 
     def _await_oldest(self) -> None:
         self._retry(self._await, self._in_flight[0])
-        self._bytes -= len(self._in_flight.popleft().value)
+        self._bytes -= len(self._in_flight.popleft().value or b"")
 
     def _await(self, record: _Record) -> None:
         """An outage fails many records at once, so if this one has failed, send all those again before waiting."""

@@ -35,7 +35,8 @@ def rejected_events(log: Log) -> Iterator[Rejected]:
     seen = set()
     for partition, (start, end) in log.spans(topic).items():
         for records in log.scan(topic, partition, start, end):
-            for value, offset in zip(records.values, records.offsets.tolist(), strict=True):
+            found = zip(records.values, records.offsets.tolist(), strict=True)
+            for value, offset in ((line, offset) for record, offset in found for line in record.split(b"\n")):
                 try:
                     rejected = _read_rejected(value)
                 except UNREADABLE as error:

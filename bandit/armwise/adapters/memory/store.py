@@ -19,6 +19,7 @@ class _SortedSet(dict[bytes, int]):
 # The type of key that each verb works on. UNLINK takes any, and SET replaces any.
 _TYPES: dict[str, type] = {
     "GET": bytearray,
+    "GETRANGE": bytearray,
     "APPEND": bytearray,
     "HGET": dict,
     "HMGET": dict,
@@ -104,6 +105,8 @@ def _read(value: Any, verb: str, arguments: Sequence[bytes | str | int]) -> Any:
     match verb:
         case "GET":
             return None if value is None else bytes(value)
+        case "GETRANGE":
+            return bytes((value or b"")[int(arguments[0]) : int(arguments[1]) + 1])
         case "HGET" | "HMGET":
             found = list(map((value or {}).get, _as_bytes(arguments)))
             return found if verb == "HMGET" else found[0]

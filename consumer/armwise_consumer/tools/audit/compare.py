@@ -39,8 +39,10 @@ def _partition(outline: Outline, recount: Recount) -> Iterator[str]:
     yield from _unequal("", asdict(head), {"generations": campaigns.generations})
     orders = sum(len(some.by_name) for some in recount.orders.values())
     sizes = {layout.OPEN: len(recount.open), layout.CLICKED: len(recount.clicked), layout.ORDERS: orders}
-    yield from _unequal("size of table ", {name: table.size for name, table in head.tables.items()}, sizes, absent=0)
-    yield from _unequal("stored ", {"waiting events": outline.waiting}, {"waiting events": recount.events.waiting})
+    stored_sizes = {name: table.size for name, table in head.tables.items()} | {layout.OPEN: head.open_impressions}
+    yield from _unequal("size of table ", stored_sizes, sizes, absent=0)
+    if recount.events.waiting and not outline.waiting_blocks:
+        yield "the waiting events are missing from Redis"
     yield from (f"the entries in {key} are missing from Redis" for key in outline.missing_lists)
     deleted = dict.fromkeys(outline.deleted) | campaigns.deleted
     yield from _unequal("the time until which a name is deleted, ", outline.deleted, deleted)

@@ -24,7 +24,7 @@ class Outline:
     campaigns: set[str]
     models: set[str]
     deleted: dict[str, int]
-    waiting: int
+    waiting_blocks: int
     missing_lists: list[str]
 
 
@@ -81,10 +81,13 @@ def _outline(store: Store, partition: int, earlier: Head) -> Outline:
 
 def _tables(store: Store, partition: int, head: Head) -> Tables | None:
     def stood_still() -> bool:
-        return _read_head(*store.read(partition, [_HEAD])).offset == head.offset
+        now = _read_head(*store.read(partition, [_HEAD]))
+        return (now.offset, now.cold_impressions) == (head.offset, head.cold_impressions)
 
     try:
-        saved = PartitionReader(store, partition).saved(head)
+        reader = PartitionReader(store, partition)
+        saved = reader.saved(head)
+        saved.segment_parts = {segment.number: reader.parts(segment) for segment in saved.segments}
     except ValueError:
         if stood_still():
             raise

@@ -79,7 +79,7 @@ def orders(saved: SavedPartition) -> Iterator[tuple[int, Orders]]:
 
 def waiting_events(saved: SavedPartition) -> Iterator[tuple[int, list[WaitingEvent]]]:
     found: dict[int, list[WaitingEvent]] = {}
-    for waiting in sorted(saved.waiting, key=lambda waiting: waiting.serial):
+    for waiting in sorted(saved.waiting_events(), key=lambda waiting: waiting.serial):
         if not isinstance(event := decode_leniently(waiting.line), Outcome):
             raise ValueError("something other than a click, a conversion or a retraction is waiting")
         found.setdefault(waiting.key & _UNSIGNED, []).append(

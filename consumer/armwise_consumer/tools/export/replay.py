@@ -1,5 +1,6 @@
 """Runs the consumer's join over one campaign's part of the log."""
 
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -34,7 +35,7 @@ class Replay(Observer):
     def __init__(self, name: str, topic: str, head: Head, folder: Path) -> None:
         self._name, self._topic, self.head, self._folder = name, topic, head, folder
         self._rejects = Rejects(head)
-        self._join = Join(SavedPartition(head), self._rejects, self)
+        self._join = Join(SavedPartition(head), self._rejects, observer=self)
         self._eligible = EligibleArms()
         self._generation = cells.NO_GENERATION
         self.decisions = Decisions(folder, self._eligible)
@@ -74,6 +75,7 @@ class Replay(Observer):
         self._join.apply(replace(batch, controls=controls))
         self.head.log_time = int(lines.log_times[-1])
         # Nothing is committed or sent, but taking these frees their memory.
+        self._join.waiting.take_unmatched(sys.maxsize)
         self._join.writes()
         self._rejects.take()
 
