@@ -36,7 +36,8 @@ def decide_many(
     latest = max(times, default=0)
     places, chances, held = np.empty(count, np.int64), np.empty(count), np.empty(count, np.bool_)
     for values, rows in zip(groups, np.split(order, np.bincount(group).cumsum()[:-1]), strict=True):
-        places[rows], chances[rows], held[rows] = candidates.draw_many(points[rows], values, bids, latest)
+        distribution = candidates.distribution(values, bids)
+        places[rows], chances[rows], held[rows] = distribution.draw_many(points[rows], candidates.holdout, latest)
 
     propensities = with_holdout(chances, candidates.even, candidates.holdout)
     return Columns(

@@ -81,8 +81,9 @@ class Buffer:
             record = self._filling.get(campaign)
             if record is None or len(record.lines) + size > MAX_RECORD_BYTES:
                 record = self._begin(campaign)
-            record.lines += lines
-            record.lines += b"\n"
+            held = record.lines
+            held += lines
+            held += b"\n"
             record.count += count
             self._room -= size
 

@@ -1,21 +1,21 @@
-"""The arms that one request may be given, and the draw among them."""
+"""The arms that one request may be given, and their distribution for each context and set of bids."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 
 import numpy as np
 from msgspec import Raw
 
-from armwise.arrays import Bools, Floats, Ints
 from armwise.policies import rules
 from armwise.policies.policy import Chances, LocalPolicy, Values
 from armwise.policies.uniform import LocalUniform
 from armwise.schema.context import MISSING
 from armwise.schema.events import ABSENT
 from armwise.sdk.checks import Bids, checked_name
-from armwise.sdk.distribution import ArmDistribution
-from armwise.sdk.memory import Cache, Draw, Memory
+from armwise.sdk.distribution import ArmDistribution, Distribution, MovingDistribution
+from armwise.sdk.memory import Cache, Memory
 
 
 @dataclass(slots=True)
@@ -48,8 +48,6 @@ class LocalCampaign:
 class CandidateSet:
     """Safe across threads: two that miss a cache at once put equal things in it."""
 
-    is_fallback = False
-
     def __init__(
         self, campaign: LocalCampaign, live: tuple[str, ...], eligible: tuple[str, ...] | None, logged: Raw = ABSENT
     ) -> None:
@@ -60,29 +58,19 @@ class CandidateSet:
             pinned = np.array([arm == campaign.pin for arm in live])
             self.arms = tuple(compress(live, rules.allowed(np.ones_like(pinned), pinned, np.array([len(live)]))))
         self.holdout = 0.0 if self.arms == (campaign.pin,) else campaign.holdout
+        self.is_fallback = False
         self.even = 1 / len(self.arms)
-        self._prepared: Cache[Values, Chances] = Cache()
-        self._without_bids: Cache[Values, ArmDistribution] = Cache()
+        self.cached: Cache[Values, Distribution] = Cache()  # for requests without bids
+        self._prepared: Cache[Values, Chances] = Cache()  # for those with bids
 
-    def draw(self, point: float, holdout: float, values: Values, bids: Bids | None, ts: int) -> Draw:
-        """Draw an arm with a number in [0, 1), of which those below `holdout` split the arms evenly."""
-        distribution = (bids is None and self._without_bids.get(values)) or self.distribution(values, bids)
-        place = distribution.place(point, holdout)
-        return self.arms[place], distribution.chances[place], point < holdout
-
-    def draw_many(self, points: Floats, values: Values, bids: Bids | None, ts: int) -> tuple[Ints, Floats, Bools]:
-        """What `draw` gives for each point, with an arm's place for the arm. `ts` is the latest of their times."""
-        distribution = self.distribution(values, bids)
-        places = distribution.places(points, self.holdout)
-        return places, np.array(distribution.chances)[places], points < self.holdout
-
-    def distribution(self, values: Values, bids: Bids | None) -> ArmDistribution:
-        if bids is not None:
-            return self._with_floor(self._chances(values)([bids[arm] for arm in self.arms]))
-        if cached := self._without_bids.get(values):
-            return cached
-        distribution = self._with_floor(self.campaign.policy.among(self.arms, values)(None))
-        return self.campaign.memory.cache(self._without_bids, values, distribution, len(self.arms))
+    def distribution(self, values: Values, bids: Bids | None) -> Distribution:
+        memory, count = self.campaign.memory, len(self.arms)
+        if bids is None or self.is_fallback:
+            return self.cached.get(values) or memory.cache(
+                self.cached, values, self._distribution(self._prepare(values), None), count
+            )
+        chances = self._prepared.get(values) or memory.cache(self._prepared, values, self._prepare(values), count)
+        return self._distribution(chances, [bids[arm] for arm in self.arms])
 
     def without(self, arm: str) -> "CandidateSet | None":
         """The candidates for the next slot of a slate, if there are any."""
@@ -90,58 +78,32 @@ class CandidateSet:
             return cached
         if not (left := tuple(other for other in self._live if other != arm)):
             return None
-        candidates = type(self)(self.campaign, left, self.eligible, self.logged_eligible)
+        candidates = CandidateSet(self.campaign, left, self.eligible, self.logged_eligible)
         return self.campaign.memory.cache(self._next_slots, arm, candidates, len(left))
 
     @cached_property
     def _next_slots(self) -> Cache[str, "CandidateSet"]:
         return Cache()
 
-    def _chances(self, values: Values) -> Chances:
+    def _prepare(self, values: Values) -> Chances:
+        """The policy's chances, under the floor."""
+        policy = self.campaign.policy
+        with self.campaign.memory.lock if policy.counts_choices else nullcontext():
+            chances = policy.among(self.arms, values)
+        if not self.campaign.min_share:
+            return chances
+        size, min_share = np.array([len(self.arms)]), np.array([self.campaign.min_share])
+        return lambda bids: rules.with_floor(np.array(chances(bids)), size, min_share).tolist()
+
+    def _distribution(self, chances: Chances, bids: list[float] | None) -> Distribution:
         campaign = self.campaign
-        return self._prepared.get(values) or campaign.memory.cache(
-            self._prepared, values, campaign.policy.among(self.arms, values), len(self.arms)
-        )
-
-    def _with_floor(self, chances: list[float]) -> ArmDistribution:
-        if min_share := self.campaign.min_share:
-            chances = rules.with_floor(np.array(chances), np.array([len(chances)]), np.array([min_share])).tolist()
-        return ArmDistribution(chances)
+        if campaign.policy.counts_choices:
+            return MovingDistribution(self.arms, partial(chances, bids), campaign.policy, campaign.memory)
+        return ArmDistribution(self.arms, chances(bids))
 
 
-class CountingCandidateSet(CandidateSet):
-    """For a policy that counts its choices. Its chances move with each, so a retry's answer has to be remembered."""
-
-    def draw(self, point: float, holdout: float, values: Values, bids: Bids | None, ts: int) -> Draw:
-        memory = self.campaign.memory
-        with memory.lock:
-            draw = memory.draws.get(point)
-            if draw is None or draw[0] not in self._places:
-                draw = super().draw(point, holdout, values, bids, ts)
-                self.campaign.policy.chose(draw[0], ts)
-                memory.remember(point, draw)
-        return draw
-
-    def draw_many(self, points: Floats, values: Values, bids: Bids | None, ts: int) -> tuple[Ints, Floats, Bools]:
-        draws = [self.draw(point, self.holdout, values, bids, ts) for point in points.tolist()]
-        places = np.array([self._places[arm] for arm, _, _ in draws], np.int64)
-        return places, np.array([chance for _, chance, _ in draws]), np.array([held for _, _, held in draws], np.bool_)
-
-    def distribution(self, values: Values, bids: Bids | None) -> ArmDistribution:
-        return self._with_floor(self._chances(values)(None if bids is None else [bids[arm] for arm in self.arms]))
-
-    @cached_property
-    def _places(self) -> dict[str, int]:
-        return {arm: place for place, arm in enumerate(self.arms)}
-
-
-class Fallback(CandidateSet):
+def fallback_to(arm: str, campaign: str, memory: Memory) -> CandidateSet:
     """The caller's own arm. No policy chose it, so it has no propensity."""
-
-    is_fallback = True
-
-    def __init__(self, campaign: str, arm: str, memory: Memory) -> None:
-        super().__init__(LocalCampaign(campaign, LocalUniform(), memory), (arm,), None)
-
-    def distribution(self, values: Values, bids: Bids | None) -> ArmDistribution:
-        return super().distribution(values, None)
+    candidates = CandidateSet(LocalCampaign(campaign, LocalUniform(), memory), (arm,), None)
+    candidates.is_fallback = True
+    return candidates

@@ -11,7 +11,7 @@ from armwise.policies.registry import POLICIES
 from armwise.schema.events import ABSENT, encode
 from armwise.schema.limits import MAX_LINE_BYTES
 from armwise.schema.model import Model
-from armwise.sdk.candidates import CandidateSet, CountingCandidateSet, LocalCampaign
+from armwise.sdk.candidates import CandidateSet, LocalCampaign
 from armwise.sdk.checks import checked_name
 from armwise.sdk.errors import NoLiveArm
 from armwise.sdk.memory import Cache, Memory
@@ -32,11 +32,10 @@ class Chooser:
         self.campaign: LocalCampaign = LocalCampaign(
             name, policy, memory, model.pin, model.min_share, model.holdout, tuple(model.features)
         )
-        self._kind = CountingCandidateSet if policy.counts_choices else CandidateSet
         self._stopped = model.stopped or takedown.stopped
         listed = model.arms if model.pin is None or model.pin in model.arms else [*model.arms, model.pin]
         self._live = tuple(arm for arm in listed if arm not in takedown.paused)
-        if len(self._live) >= _MANY_ARMS and not (self._stopped or policy.counts_choices):
+        if len(self._live) >= _MANY_ARMS and not self._stopped:
             self.candidates(None).distribution(self.campaign.values({}), None)
 
     def candidates(self, eligible: frozenset[str] | None) -> CandidateSet:
@@ -51,7 +50,7 @@ class Chooser:
                 "add or resume one with `armwise campaign`, or pass fallback="
             )
         restricted = None if arms == self._live else arms
-        candidates = self._kind(self.campaign, arms, restricted, logged(restricted))
+        candidates = CandidateSet(self.campaign, arms, restricted, logged(restricted))
         return self.campaign.memory.cache(self.cached, eligible, candidates, len(eligible or ()))
 
     def _live_among(self, eligible: frozenset[str]) -> tuple[str, ...]:

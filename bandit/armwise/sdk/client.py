@@ -20,7 +20,7 @@ from armwise.policies.rules import with_holdout
 from armwise.schema.events import Click, Conversion, Outcome, Refit, Retractable, encode
 from armwise.schema.limits import MAX_POSITION
 from armwise.sdk.batches import MAX_DECISIONS, decide_many
-from armwise.sdk.candidates import CandidateSet, Fallback
+from armwise.sdk.candidates import CandidateSet, fallback_to
 from armwise.sdk.checks import (
     Bids,
     Money,
@@ -117,7 +117,8 @@ class Client:
             given = {} if context is None else checked_context(context)
             values, declared = local.values(given), local.declared(given)
 
-        arm, chance, held = candidates.draw(point, holdout := candidates.holdout, values, offered, ts)
+        distribution = (not offered and candidates.cached.get(values)) or candidates.distribution(values, offered)
+        arm, chance, held = distribution.draw(point, holdout := candidates.holdout, ts)
         chance = with_holdout(chance, candidates.even, holdout) if holdout else chance
         propensity, bid = None if candidates.is_fallback else chance, bid_of(arm, offered) if offered else None
         decision = Decision(local.name, id, arm, propensity, held, candidates.eligible, declared, bid)
@@ -230,7 +231,7 @@ class Client:
     def features(self, campaign: str) -> tuple[str, ...]:
         """The features that the campaign declares, and so may be logged. An unknown campaign has none."""
         try:
-            return self._chooser(campaign).campaign.features or ()
+            return self._models.chooser(checked_name(campaign, "campaign")).campaign.features or ()
         except NoSnapshot:
             return ()
 
@@ -287,12 +288,6 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _chooser(self, campaign: str) -> Chooser:
-        chooser = self._choosers.get(campaign) if isinstance(campaign, str) else None
-        chooser = chooser or self._models.chooser(checked_name(campaign, "campaign"))
-        chooser.used = True
-        return chooser
-
     def _candidates(
         self, campaign: str, eligible: Iterable[str] | None, bids: Bids | None, fallback: str | None
     ) -> CandidateSet:
@@ -302,12 +297,14 @@ class Client:
         if bids is not None:
             arms = frozenset(bids) if arms is None else arms.intersection(bids)
         try:
-            chooser = self._chooser(campaign)
+            chooser = self._choosers.get(campaign) if isinstance(campaign, str) else None
+            chooser = chooser or self._models.chooser(checked_name(campaign, "campaign"))
+            chooser.used = True
             return chooser.cached.get(arms) or chooser.candidates(arms)
         except (NoSnapshot, NoLiveArm):
             if fallback is None:
                 raise
-            return Fallback(checked_name(campaign, "campaign"), fallback, self._models.memory)
+            return fallback_to(fallback, checked_name(campaign, "campaign"), self._models.memory)
 
     def _log_outcome(self, outcome: Outcome, ts: Time | None) -> None:
         outcome.ts = None if ts is None else checked_time(ts)

@@ -55,6 +55,9 @@ class ModelCache:
 
     def chooser(self, name: str) -> Chooser:
         """The campaign's chooser, after a brief wait at its first use, or NoSnapshot."""
+        if chooser := self.choosers.get(name):
+            chooser.used = True
+            return chooser
         if not self._background and not self.stopped:
             self._attempt(self._noted([name]))
         elif (asked := self.ask(name)) and not wait([asked], FIRST_WAIT).done:
@@ -180,7 +183,7 @@ class ModelCache:
         """The partitions to look at, each with the campaigns to read whether or not they have changed."""
         homes = self._store.homes() or self.homes
         with self._lock:
-            if homes != self.homes:  # Redis is new, or was emptied and has been refilled over other partitions
+            if homes != self.homes or not self._partitions:  # an emptied Redis may be refilled over other partitions
                 self.homes = homes
                 in_use = set(map(self._home, [*self._known, *self._unknown]))
                 self._partitions = {home: PartitionUpdates(self._store, home) for home in in_use}

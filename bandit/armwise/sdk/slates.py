@@ -30,7 +30,7 @@ def fill_slate(
             break
         if not settled:
             holdout = likely_holdout = candidates.holdout
-        arm, chance, held = candidates.draw(point, holdout, values, bids, ts)
+        arm, chance, held = candidates.distribution(values, bids).draw(point, holdout, ts)
         propensity = min(with_holdout(chance, candidates.even, likely_holdout), 1.0)
         if likely_holdout:
             settled, holdout = True, float(held)
