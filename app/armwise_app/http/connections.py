@@ -109,7 +109,7 @@ class BoundedProtocol(HttpToolsProtocol):
     def on_response_complete(self) -> None:
         if self._counted and not self.pipeline and self not in self._all.waited_for:
             self._all.idle[self] = time.monotonic()
-        super().on_response_complete()  # type: ignore[no-untyped-call]
+        super().on_response_complete()
 
     def pause_writing(self) -> None:
         self._all.wait_for(self)

@@ -38,7 +38,7 @@ from armwise.sdk.checks import (
     checked_time,
     checked_times,
 )
-from armwise.sdk.chooser import Chooser, logged
+from armwise.sdk.chooser import logged
 from armwise.sdk.context import Context, Contexts, checked_context, checked_contexts
 from armwise.sdk.decisions import Decision, Decisions, bid_of, checked_decision, impression_lines, impression_of
 from armwise.sdk.errors import NoLiveArm, NoSnapshot
