@@ -113,7 +113,7 @@ def test_none_restores_a_default_and_the_history_names_the_author(campaign, pipe
     pipeline.drain()
     assert settings_of(store) == Campaign(features=["device"], goal="revenue", conversion_window="2d")
     last = json.loads(campaign("show", "suv", "--json").stdout)["history"][-1]
-    assert (last["by"], last["change"], last["applied"]) == ("ops", "arms: -A, -B", True)
+    assert (last["by"], last["change"], last["applied"]) == ("ops", "dropped A, B", True)
 
 
 def test_junk_is_previewed_and_deleted_but_nothing_that_was_declared(campaign, pipeline, consumer, store):

@@ -130,7 +130,7 @@ def test_a_form_that_is_sent_twice_acts_once(page, server):
     page.goto("/campaign?name=twice")
     with page.expect_navigation():
         page.get_by_role("button", name="Pin A").dblclick()
-    assert [entry["change"] for entry in server.campaign("twice")["history"][1:]] == ["reset", "pin: none -> A"]
+    assert [entry["change"] for entry in server.campaign("twice")["history"][1:]] == ["reset", "pinned A"]
 
 
 def test_any_name_stays_text_on_every_page_of_a_phone(page, server):

@@ -20,7 +20,7 @@ def play(campaigns, rates, per_step, seed=0):
 
     Half way, every rate doubles and the holdout shrinks, which would pass for a lift in plain totals.
     """
-    random, now = np.random.default_rng(seed), START
+    random, now = np.random.default_rng([seed, 1]), START  # not the client's own stream
     names = [f"campaign-{n}" for n in range(campaigns)]
     with Embedded(clock=lambda: now) as embedded:
         client = embedded.client(seed)

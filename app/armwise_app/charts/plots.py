@@ -107,7 +107,8 @@ def _plot(
 
 def _marks(marks: Sequence[Mark], across: Scale) -> Iterator[Markup]:
     """Marks that would overlap share a line."""
-    inside = sorted(mark for mark in marks if across.low <= mark.x <= across.high)
+    reach = across.high + (across.high - across.low) * _MARK_WIDTH / 100  # a stop comes just after the last point
+    inside = sorted(mark for mark in marks if across.low <= mark.x <= reach)
     for _, group in groupby(inside, key=lambda mark: across.place(mark.x) // _MARK_WIDTH):
         first, *rest = together = list(group)
         at = f"{across.place(first.x):.2f}%"

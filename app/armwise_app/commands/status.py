@@ -29,7 +29,7 @@ def status(settings: Settings, campaign: str | None, by: str | None, as_json: bo
     Click rate   the estimate, or that of the campaign's goal; delayed-thompson gives it for the present mix of
                  traffic, and allows for what is still to come
     Share        of the impressions so far
-    Share now    the policy's probability of choosing the arm
+    Share now    the policy's probability of choosing the arm, in a request with no context or bids
     Chance best  the probability that no other live arm has a higher rate
     (off)        paused or not declared: counted, but never chosen
     """

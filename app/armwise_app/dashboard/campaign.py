@@ -16,7 +16,7 @@ from armwise_app.dashboard import history as changes
 from armwise_app.dashboard.arms import arms_card
 from armwise_app.dashboard.forms import control, why_read_only
 from armwise_app.dashboard.frame import campaign_heading
-from armwise_app.dashboard.segments import audience_cards
+from armwise_app.dashboard.segments import Audiences
 from armwise_app.dashboard.timeline import Timeline
 from armwise_app.dashboard.visit import Visit
 from armwise_app.dashboard.widgets import ago, hidden, isolated, nothing, notices, prose
@@ -48,18 +48,19 @@ def campaign_page(visit: Visit, view: View, known: Known) -> Markup:
     labels = {name: isolated(short) for name, short in charts.short_names({*charted, *coloured.values()}).items()}
     by_colour = {colour: labels[name] for colour, name in coloured.items()}
     timeline = Timeline(evidence, list(colours.values()), by_colour, changes.marks(entries))
+    audiences = Audiences(visit, beliefs)
     warnings = [problem.message for problem in campaign_problems(summary)]
     return Markup().join(
         [
             heading,
-            tag("p", _first_line(visit, learned, known.settings, len(warnings)), class_="verdict"),
+            tag("p", _first_line(visit, learned, known.settings, audiences.remark(), len(warnings)), class_="verdict"),
             tag("p", _settings(known.settings), class_="muted"),
             notices([*pending, *map(prose, warnings)]),
             charts.stats(*_headlines(learned, summary), *_lift(learned, known.settings)),
             charts.grid(_rates(learned, charted, colours, labels), timeline.shares()),
             arms_card(visit, learned, known, colours),
             charts.grid(
-                *audience_cards(visit, beliefs, colours, labels),
+                *audiences.cards(colours, labels),
                 timeline.rates(),
                 _delays(beliefs, learned),
                 _apart(learned, view.retracted(visit.name)),
@@ -76,8 +77,8 @@ def _switch(visit: Visit, known: Known) -> Markup | None:
     return control(visit, hidden(revision=known.revision), button) if visit.operator else None
 
 
-def _first_line(visit: Visit, learned: CampaignStatus, settings: Campaign, warnings: int) -> str:
-    parts = [wording.verdict(learned, isolated)]
+def _first_line(visit: Visit, learned: CampaignStatus, settings: Campaign, remark: str | None, warnings: int) -> str:
+    parts = [wording.verdict(learned, isolated), remark]
     if settings.stopped:
         parts.insert(0, "This campaign is stopped.")
     elif settings.pin is not None:
@@ -86,7 +87,7 @@ def _first_line(visit: Visit, learned: CampaignStatus, settings: Campaign, warni
         parts.append("These figures may be out of date: see above.")
     else:
         parts.append("Its events need attention: see below." if warnings else "Nothing needs attention.")
-    return " ".join(parts)
+    return " ".join(filter(None, parts))
 
 
 def _settings(settings: Campaign) -> str:

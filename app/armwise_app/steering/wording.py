@@ -66,7 +66,10 @@ def differences(old: Campaign, new: Campaign) -> Iterator[str]:
 def describe_change(change: Change) -> str:
     """An entry of a campaign's history."""
     verb = {"create": "created", "reset": "reset", "remove": "arms removed", "import": "imported"}.get(change.action)
-    settings = "; ".join(_difference(key, *values) for key, values in change.settings.items())
+    if change.action == "create":
+        settings = "; ".join(_setting(key, after) for key, (_, after) in change.settings.items())
+    else:
+        settings = "; ".join(edit for key, values in change.settings.items() for edit in _edits(key, *values))
     return ": ".join(filter(None, [verb, settings, change.detail])) or "settings confirmed"
 
 
@@ -83,12 +86,21 @@ def describe_pending(note: Pending) -> str:
 def _setting(key: str, value: Any) -> str:
     if key == "stopped":
         return "stop" if value else "start"
-    return f"{key}: {listed(list(map(str, value))) or 'none' if isinstance(value, list) else as_text(value)}"
+    return f"{key}: {listed(value) if key == 'arms' and value else as_text(value)}"
+
+
+def _edits(key: str, before: Any, after: Any) -> list[str]:
+    """In the actions' words. Of a list of arms, `before` has those that left it, and `after` those that joined."""
+    if key == "stopped":
+        return ["stopped" if after else "started"]
+    if key == "pin":
+        return [f"unpinned {before}" if after is None else f"pinned {after}"]
+    if verbs := {"arms": ("added", "dropped"), "paused": ("paused", "resumed")}.get(key):
+        return [f"{verb} {listed(arms)}" for verb, arms in zip(verbs, (after, before), strict=True) if arms]
+    return [_difference(key, before, after)]
 
 
 def _difference(key: str, before: Any, after: Any) -> str:
-    if key == "stopped":
-        return "stopped" if after else "started"
     if key not in ("arms", "paused"):
         return f"{key}: {as_text(before)} -> {as_text(after)}"
     had, has = set(before), set(after)
