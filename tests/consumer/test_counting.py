@@ -128,3 +128,20 @@ def test_names_past_a_limit_are_invalid(twins, monkeypatch):
     monkeypatch.setattr(limits, "MAX_ARMS", 3)
     twins.send(*(impression(arm, arm) for arm in "ABC"), impression("D", "x" * 257), impression("E", "A"))
     assert twins.drain() == {"received": 5, "impressions": 3, "invalid": 2}
+
+
+def test_a_backfill_counts_once_however_old_it_is(twins, clock):
+    old = clock.now - 72 * HOUR
+    twins.send(impression("expires"))
+    clock.now += 26 * HOUR
+    twins.send(impression("1", ts=old), click("1", ts=old + 9))
+    assert twins.drain() == {"received": 3, "impressions": 1, "late": 1, "waiting": 1}
+    twins.send(*[impression("1", ts=old, backfill=True)] * 2)
+    assert twins.drain() == {"received": 5, "impressions": 2, "clicks": 1, "late": 1, "duplicate": 1}
+
+
+def test_a_record_of_too_many_lines_is_rejected_whole_and_the_next_counts(twins):
+    twins.send(impression("1"), b"\n" * 600_000)
+    twins.send(impression("2"))
+    assert twins.drain() == {"received": 2, "impressions": 1, "invalid": 1}
+    assert twins.rejected()[0]["reason"] == "too long or too deeply nested"

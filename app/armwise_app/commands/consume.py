@@ -14,6 +14,7 @@ from armwise_app.options import with_settings
 from armwise_app.service import start_service
 from armwise_consumer.runtime.allocator import tune_allocator
 from armwise_consumer.runtime.consumer import Consumer
+from armwise_consumer.runtime.group import check_group
 from armwise_consumer.runtime.workers import run_workers
 
 
@@ -29,6 +30,8 @@ def consume(settings: Settings, workers: int, drain: bool, metrics_port: int | N
     Run as many as you like, on any machines: they share the partitions. SIGTERM commits and leaves cleanly.
     """
     stop = start_service()
+    with closing(KafkaLog(settings)) as log, closing(RedisStore(settings)) as store:
+        check_group(log, store, stop)
     gc.freeze()  # what has been imported need not be looked through for garbage again
 
     def start_metrics() -> None:

@@ -48,6 +48,7 @@ class Impression(Struct, tag="impression", gc=False, omit_defaults=True):
     bid: msgspec.Raw = ABSENT  # what one unit of the goal pays for this arm; only the export reads it
     fallback: msgspec.Raw = ABSENT  # true if the caller named the arm, and no policy chose it
     above: msgspec.Raw = ABSENT  # the arms in the higher slots of its slate; only the export reads it
+    backfill: msgspec.Raw = ABSENT  # true if the sender knows that it has never been counted, however old it is
 
 
 class Click(Struct, tag="click", gc=False, omit_defaults=True):

@@ -27,6 +27,7 @@ class Homed(msgspec.Struct):
 def count_homes(log: Log, store: Store) -> int:
     """Create the topics that are missing, and return the number of home partitions. This only reads Redis."""
     recorded = store.homes()
+    _check_cluster(log, store)
     checkpoint_partitions = log.ensure_topics(recorded)
     homes = recorded or _checkpointed(log, checkpoint_partitions) or checkpoint_partitions
     if (partitions := len(log.spans(log.topics.events))) < homes:
@@ -43,10 +44,18 @@ def fix_homes(log: Log, store: Store) -> int:
     return store.homes(homes) or homes
 
 
+def _check_cluster(log: Log, store: Store) -> None:
+    if (recorded := store.cluster()) and recorded != (cluster := log.cluster_id()):
+        raise ArmwiseError(
+            f"this namespace in Redis counts Kafka cluster {recorded}, and these brokers are cluster {cluster}; check "
+            "ARMWISE_KAFKA, or use another Redis or namespace. If the first cluster is gone for good, stop its "
+            "consumers and run `armwise accept-loss --new-cluster`"
+        )
+
+
 def _checkpointed(log: Log, checkpoint_partitions: int) -> int | None:
-    log.ensure_topics(
-        checkpoint_partitions
-    )  # with nothing in Redis either, a missing checkpoint topic means a first start
+    # With nothing in Redis either, a missing checkpoint topic means a first start.
+    log.ensure_topics(checkpoint_partitions)
     topic = log.topics.checkpoints
     for partition, span in log.spans(topic).items():
         for value in (value for records in log.scan(topic, partition, *span) for value in records.values):

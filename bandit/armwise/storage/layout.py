@@ -101,6 +101,7 @@ class Head(Struct):
     checkpoint_topic_id: str = ""
     checkpoints: int = 0  # how many there have been
     losses: int = 0  # how many gaps have been accepted
+    past_topics: dict[str, int] = {}  # by id, how far each earlier events topic was counted, in case it comes back
     migrated: int = 0  # the records before this offset were counted in format 1, by its rules
 
     @property

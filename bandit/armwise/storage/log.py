@@ -16,6 +16,13 @@ from armwise.arrays import Ints
 MAX_VALUE_BYTES = 8 << 20
 MAX_BATCH_BYTES = 1 << 30  # one `OVERSIZED` stands for all of a batch's records that end past this
 OVERSIZED = b"(left unread: the record unpacks to more than 8 MiB, or its batch to more than 1 GiB)"
+MAX_RECORD_LINES = 500_000  # a line costs memory even if it is blank
+TOO_MANY_LINES = b"(left unread: the record has more than 500,000 lines)"
+
+
+def within_line_limit(value: bytes) -> bytes:
+    """A record's value, or `TOO_MANY_LINES` in its place."""
+    return TOO_MANY_LINES if len(value) >= MAX_RECORD_LINES and value.count(b"\n") >= MAX_RECORD_LINES else value
 
 
 class Topics(NamedTuple):
@@ -111,6 +118,12 @@ class Log(Protocol):
 
     def topic_id(self, topic: str) -> str:
         """Differs once the topic has been recreated. Raises `Gap` if there is no such topic."""
+
+    def cluster_id(self) -> str:
+        """The same for all of a cluster's brokers, and for no other cluster's."""
+
+    def count_members(self, group: str) -> int:
+        """The consumers in a group, those that died in the last few seconds included."""
 
     def marks(self, topic: str, group: str) -> dict[int, int]:
         """The offsets that the group has marked."""

@@ -24,6 +24,9 @@ class Store(Protocol):
         Raises `ArmwiseError` if the state has a newer format.
         """
 
+    def cluster(self, new: str | None = None) -> str | None:
+        """The recorded id of the Kafka cluster whose events are counted here. With `new`, record that first."""
+
     def upgrade(self) -> None:
         """Record `FORMAT` in place of an older one. From then on, older releases refuse to start."""
 

@@ -14,6 +14,7 @@ from armwise.schema import events
 from armwise.schema.events import BridgeReport, Control, Event, Forwarded, Line
 from armwise.schema.limits import EARLIEST_TS, MAX_SKEW_MS
 from armwise.storage.layout import Head
+from armwise.storage.log import OVERSIZED, TOO_MANY_LINES
 from armwise_consumer.ingest.batch import Batch
 from armwise_consumer.ingest.lines import Lines
 from armwise_consumer.ingest.rejects import Reason, Rejects
@@ -75,6 +76,9 @@ def _parse(lines: Lines, rejects: Rejects) -> list[Line | None]:
 
 def _parse_again(lines: Lines, row: int, rejects: Rejects) -> Line | None:
     if lines.text[row].isspace():
+        return None
+    if lines[row] in (OVERSIZED, TOO_MANY_LINES):
+        rejects.add(lines[row], lines.origin(row), Reason.TOO_LARGE, "send fewer events in each record")
         return None
     try:
         return events.decode_leniently(lines.text[row])

@@ -6,7 +6,7 @@ import numpy as np
 
 from armwise.arrays import Ints
 from armwise.schema.rejected import Origin
-from armwise.storage.log import Records
+from armwise.storage.log import MAX_RECORD_LINES, Records, within_line_limit
 
 
 class Lines:
@@ -15,15 +15,18 @@ class Lines:
     def __init__(self, topic: str, records: Records, log_time: int) -> None:
         self._topic = topic
         self.partition = records.partition
-        self.text = BytesIO(b"\n".join([*records.values, b""])).readlines()  # each ends in its newline
+        values = records.values
+        if max(map(len, values)) >= MAX_RECORD_LINES:
+            values = list(map(within_line_limit, values))
+        self.text = BytesIO(b"\n".join([*values, b""])).readlines()  # each ends in its newline
         self.sizes: Ints = np.fromiter(map(len, self.text), np.int64, len(self.text))
 
         # The row at which each record starts, and one past the last.
-        self.starts: Ints = np.arange(len(records.values) + 1)
-        if len(self.text) > len(records.values):
-            record_ends = np.cumsum(np.fromiter(map(len, records.values), np.int64) + 1)
+        self.starts: Ints = np.arange(len(values) + 1)
+        if len(self.text) > len(values):
+            record_ends = np.cumsum(np.fromiter(map(len, values), np.int64) + 1)
             self.starts[1:] = np.searchsorted(np.cumsum(self.sizes), record_ends) + 1
-        self.record: Ints = np.repeat(np.arange(len(records.values)), np.diff(self.starts))
+        self.record: Ints = np.repeat(np.arange(len(values)), np.diff(self.starts))
 
         self._offsets = records.offsets
         self.stamps: Ints = records.stamps[self.record]

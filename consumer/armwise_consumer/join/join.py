@@ -18,10 +18,10 @@ from typing import NamedTuple, cast
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from armwise.arrays import Ints
+from armwise.arrays import Bools, Ints
 from armwise.errors import ArmwiseError
 from armwise.schema import events
-from armwise.schema.events import Outcome
+from armwise.schema.events import Impression, Outcome
 from armwise.storage import cells, layout
 from armwise.storage.layout import TableHead
 from armwise.storage.store import Command
@@ -188,7 +188,7 @@ class Join:
         keys, group = np.unique(run.key, return_inverse=True)
         opened = self.open.find(keys)
         opens_at = np.where(opened.deadlines, -1, count)
-        recent = np.flatnonzero(~is_outcome & (run.ts > self.registry.columns.expired_watermark[run.campaign]))
+        recent = np.flatnonzero(~is_outcome & ~self._may_be_repeats(run, batch))
         np.minimum.at(opens_at, group[recent], recent)
         since_opening = np.arange(count) - opens_at[group]
 
@@ -204,6 +204,12 @@ class Join:
             self._count_duplicates(run.take(repeats), opened.entries[group[repeats], CELL])
         if len(joined := np.flatnonzero(is_outcome & (since_opening > 0))):
             self._settle(run.take(joined), opened.take(group[joined]), batch)
+
+    def _may_be_repeats(self, run: Columns, batch: Batch) -> Bools:
+        """The impressions that are as old as one that has expired, and are not marked as a backfill."""
+        old: Bools = (run.cell >= 0) & (run.ts <= self.registry.columns.expired_watermark[run.campaign])
+        old[old] = [bytes(cast(Impression, batch.events[i]).backfill) != b"true" for i in run.event[old].tolist()]
+        return old
 
     def _open_impressions(self, new: Columns, batch: Batch) -> Opened:
         opened = Opened(np.column_stack([new.key, new.ts, new.cell]), new.deadline)
@@ -234,7 +240,9 @@ class Join:
 
     def _reject_expired(self, impressions: Ints, batch: Batch) -> None:
         for index in impressions.tolist():
-            detail = "impressions as old as this one have expired; `keep` sets how long they are remembered"
+            detail = (
+                "impressions as old as this one have expired; if it has never been counted, mark it as a `backfill`"
+            )
             self._rejects.add(*batch.source(index), Reason.FORGOTTEN, detail)
             self.registry.note_rejected(batch.events[index].campaign)
 

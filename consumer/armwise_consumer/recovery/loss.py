@@ -16,8 +16,10 @@ from armwise_consumer.runtime.retry import Retry
 from armwise_consumer.runtime.writer import KafkaWriter
 
 
-def accept_loss(log: Log, store: Store) -> list[str]:
+def accept_loss(log: Log, store: Store, *, new_cluster: bool = False) -> list[str]:
     """Move each partition with a gap to the first record that it has not counted. Returns what was accepted."""
+    if new_cluster:
+        store.cluster(log.cluster_id())
     homes, topic = fix_homes(log, store), log.topics.events
     store.upgrade()
     topic_id, spans = log.topic_id(topic), log.spans(topic)
@@ -49,7 +51,8 @@ def _skip_gap(log: Log, topic_id: str, number: int, head: Head) -> str | None:
     if not cause:
         return None
     if head.topic_id != topic_id:
-        head.offset, head.origins = span.start, {}
+        head.past_topics[head.topic_id] = head.offset
+        head.offset, head.origins = min(max(head.past_topics.pop(topic_id, 0), span.start), span.end), {}
     elif head.offset < span.start:
         head.offset = span.start
     else:

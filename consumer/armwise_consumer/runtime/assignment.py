@@ -25,7 +25,7 @@ class Assignment:
     def __init__(self, log: Log, store: Store, homes: int, writer: KafkaWriter, retry: Retry) -> None:
         self._log, self._store, self._homes, self._writer, self._retry = log, store, homes, writer, retry
         self._topic = log.topics.events
-        self.topic_id = log.topic_id(self._topic)
+        self.topic_id, self._cluster_id = log.topic_id(self._topic), log.cluster_id()
         self._subscription: Subscription = log.subscribe(self._topic, log.topics.group)
         self.leases: dict[int, Lease] = {}
         self.backlog = Backlog([])
@@ -111,6 +111,7 @@ class Assignment:
         spans = self.spans()  # the last owners may have read on until they were fenced
         for number in self.leases.keys() & numbers:
             self._seek(self.leases[number], spans[number])
+        self._retry(self._store.cluster, self._cluster_id)  # only now is it sure that Redis has counted this log
 
     def _take(self, number: int, span: Span) -> None:
         def take(lease: Lease) -> None:

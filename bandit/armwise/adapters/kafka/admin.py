@@ -74,6 +74,12 @@ class Admin:
         """Where the first open transaction starts, or else the partition's end."""
         return self._offsets(topic, [partition], OffsetSpec.LATEST, IsolationLevel.READ_COMMITTED)[partition]
 
+    def cluster_id(self) -> str:
+        return str(self._ask("the cluster's id", lambda client: _metadata(client, []))["cluster_id"])
+
+    def count_members(self, group: str) -> int:
+        return len(self._ask(f"group {group}", lambda client: client.describe_groups([group]))[group]["members"])
+
     def marks(self, topic: str, group: str) -> dict[int, int]:
         marks = self._ask(f"group {group}", lambda client: client.list_group_offsets(group))[group]
         return {where.partition: mark.offset for where, mark in marks.items() if where.topic == topic}

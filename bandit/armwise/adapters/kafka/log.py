@@ -33,6 +33,12 @@ class KafkaLog:
             raise too_old(self._settings)
         return str(topic_id)
 
+    def cluster_id(self) -> str:
+        return self._admin.cluster_id()
+
+    def count_members(self, group: str) -> int:
+        return self._admin.count_members(group)
+
     def marks(self, topic: str, group: str) -> dict[int, int]:
         return self._admin.marks(topic, group)
 

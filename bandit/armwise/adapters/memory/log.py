@@ -62,6 +62,7 @@ class MemoryLog:
         self.topics = Topics.of("armwise")
         self._default_partitions = partitions
         self._clock = clock
+        self._cluster_id = uuid.uuid4().hex
         self._changed = threading.Condition()  # guards all that follows, and the members' positions
         self._topics: dict[str, _Topic] = {}
         self._members: dict[tuple[str, str], list[_Member]] = defaultdict(list)
@@ -84,6 +85,13 @@ class MemoryLog:
     def topic_id(self, topic: str) -> str:
         with self._changed:
             return self._topic(topic).id
+
+    def cluster_id(self) -> str:
+        return self._cluster_id
+
+    def count_members(self, group: str) -> int:
+        with self._changed:
+            return sum(len(members) for (_, name), members in self._members.items() if name == group)
 
     def marks(self, topic: str, group: str) -> dict[int, int]:
         with self._changed:

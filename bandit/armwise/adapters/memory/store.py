@@ -39,12 +39,17 @@ class MemoryStore:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._homes: int | None = None
+        self._cluster: str | None = None
         self._partitions: dict[int, _Keys] = defaultdict(dict)
 
     def homes(self, proposed: int | None = None) -> int | None:
         with self._lock:
             self._homes = self._homes or proposed
             return self._homes
+
+    def cluster(self, new: str | None = None) -> str | None:
+        self._cluster = new or self._cluster
+        return self._cluster
 
     def upgrade(self) -> None:
         """Nothing here was written by an older release."""

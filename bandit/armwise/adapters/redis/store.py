@@ -54,6 +54,13 @@ class RedisStore:
                 raise ValueError("it counts no partitions")
         return meta.homes
 
+    def cluster(self, new: str | None = None) -> str | None:
+        key = f"{self._namespace}:cluster"
+        with self._connected() as client:
+            if new:
+                client.set(key, new)
+            return new or (client.get(key) or b"").decode(errors="replace") or None
+
     def upgrade(self) -> None:
         if homes := self.homes():
             with self._connected() as client:

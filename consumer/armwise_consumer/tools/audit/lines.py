@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from armwise.schema.events import LONG_LINE, UNREADABLE, Forwarded, Line, check_size, decode_leniently, source_of
 from armwise.schema.limits import MAX_SKEW_MS
+from armwise.storage.log import within_line_limit
 
 Place = tuple[int, int]  # a record's offset, and a line's number in it
 Found = tuple[Line | None, int, int]  # a line (None if unreadable), its number, and the stamp of its first record
@@ -38,7 +39,7 @@ class Lines:
 
     def of(self, value: bytes, stamp: int) -> Iterator[Found]:
         """A record's lines, without blank ones, and without repeats of those that a consumer may have forwarded."""
-        lines = value.split(b"\n")
+        lines = within_line_limit(value).split(b"\n")
         for number, text in enumerate(lines):
             if not text.strip():
                 continue

@@ -164,7 +164,7 @@ class Recount:
                 self.conflicts += 1
                 campaign.conflicts += 1
             return
-        if campaign and ts <= campaign.expired_watermark:
+        if campaign and ts <= campaign.expired_watermark and bytes(event.backfill) != b"true":
             self.events.late += 1
             return
 
