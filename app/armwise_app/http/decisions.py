@@ -1,6 +1,7 @@
 """The routes that choose. They never wait for Kafka, and for Redis only briefly, at a campaign's first use."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from msgspec import Struct
@@ -53,15 +54,7 @@ def add_decisions(app: FastAPI, schema: Schema, client: Client, meter: Meter) ->
         """Choose an arm, and log its impression in the background."""
         ask = await read_json(request, _CHOOSE)
         await client.ready(ask.campaign)
-        decision = client.choose(
-            ask.campaign,
-            ask.eligible,
-            context=ask.context,
-            bids=ask.bids,
-            fallback=ask.fallback,
-            id=ask.id,
-            log=ask.log,
-        )
+        decision = client.choose(ask.campaign, id=ask.id, **_options(ask))
         choice = Choice.of(decision, ask.log)
         meter.decided(choice.fallback)
         return reply(choice)
@@ -80,15 +73,11 @@ def add_decisions(app: FastAPI, schema: Schema, client: Client, meter: Meter) ->
         if ask.count > (most := _MAX_ELIGIBLE_BYTES // len(encode(ask.eligible or list(ask.bids or ())))):
             raise ArmwiseError(f"body.count: with so many eligible arms, ask for at most {most:,} at a time")
         await client.ready(ask.campaign)
-        made = decide(
-            ask.campaign,
-            ask.count,
-            ask.eligible,
-            context=ask.context,
-            bids=ask.bids,
-            fallback=ask.fallback,
-            ids=ask.ids,
-            log=ask.log,
-        )
+        made = decide(ask.campaign, ask.count, ids=ask.ids, **_options(ask))
         meter.decided(made[0].fallback, len(made))
         return reply(Choices([Choice.of(decision, ask.log) for decision in made]))
+
+
+def _options(ask: Choose | ChooseMany | Rank) -> dict[str, Any]:
+    """The keywords that every way of choosing takes."""
+    return {name: getattr(ask, name) for name in ("eligible", "context", "bids", "fallback", "log")}

@@ -1,10 +1,10 @@
 """Each arm's chance of having the highest rate, where rates have Beta distributions.
 
-It is the integral of the arm's density times the others' distribution functions. The work is in log-odds, where
-every Beta density is smooth and log-concave. A campaign's winning draw is almost surely
-above some `start`, and an arm that ends below that is left out. All the others straddle it, so the narrow ones are
-close to it and only wide ones reach far. One grid whose steps grow with the distance from `start` therefore resolves
-them all, in some tens of points, and summing densities along it gives the distribution functions too.
+It is the integral of the arm's density times the others' distribution functions. The work is in log-odds, where every
+Beta density is smooth and log-concave. A campaign's winning draw is almost surely above some `start`, and an arm that
+ends below that is left out. All the others straddle it, so the narrow ones are close to it and only wide ones reach
+far. One grid whose steps grow with the distance from `start` therefore resolves them all, in some tens of points, and
+summing densities along it gives the distribution functions too.
 """
 
 from collections.abc import Iterator
