@@ -99,6 +99,7 @@ def test_an_arm_added_half_way_and_the_days_and_segments_of_an_export(armwise, c
     random, countries = np.random.default_rng(0), ["DE", "US"] * 1000
     for day in range(2):
         if day:
+            learn()
             armwise("campaign", "add", "c", "New", check=True)
         for ts in MIDNIGHT + day * DAY + np.arange(3) * 10 * MINUTE:
             learn()
