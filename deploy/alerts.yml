@@ -5,6 +5,15 @@
 groups:
   - name: armwise
     rules:
+      # No other rule can fire when there is no process left to report.
+      - alert: ArmwiseDown
+        expr: |
+          max by (job) (present_over_time(armwise_redis_up[7d])) unless max by (job) (armwise_redis_up)
+          or absent(armwise_redis_up)
+        for: 2m
+        annotations:
+          summary: No armwise consumer or server answers its scrape.
+
       - alert: ArmwiseLagging
         expr: sum by (job) (max by (job, partition) (armwise_lag_records)) > 10000
         for: 5m
@@ -12,10 +21,15 @@ groups:
           summary: "{{ $value }} records wait to be counted. Add workers to `armwise consume`."
 
       - alert: ArmwiseNotCounting
-        expr: max by (job) (armwise_idle_partitions) > 0
+        expr: max by (job) (armwise_problem{kind="consumer"}) == 1
         for: 2m
         annotations:
-          summary: "{{ $value }} partitions have no consumer at work. Read the consumers' logs."
+          summary: Some partitions have no consumer at work. Read the consumers' logs.
+
+      - alert: ArmwiseGap
+        expr: max by (job) (armwise_problem{kind="gap"}) == 1
+        annotations:
+          summary: Kafka has dropped events that were never counted. `armwise accept-loss` carries on past them.
 
       # The range must be longer than the gap between deliveries, where clicks come in batches.
       - alert: ArmwiseClickFeedSilent
@@ -32,13 +46,27 @@ groups:
           / on (job) group_left max by (job) (rate(armwise_received_total[10m])) > 0.01
         for: 10m
         annotations:
-          summary: "Over 1% of events are rejected: {{ $labels.reason }}. `armwise rejected` shows them."
+          summary: "Over 1% of events are rejected: {{ $labels.reason }}. `armwise rejected list` shows them."
+
+      - alert: ArmwiseManyEventsWaiting
+        expr: max by (job) (armwise_problem{kind="waiting"}) == 1
+        for: 5m
+        annotations:
+          summary: The events that wait for their impressions are half way to the limit. Check the ids that they carry.
+
+      - alert: ArmwiseBridgeRejecting
+        expr: |
+          max by (job) (rate(armwise_bridged_total{outcome="rejected"}[10m]))
+          / sum by (job) (max by (job, outcome) (rate(armwise_bridged_total[10m]))) > 0.01
+        for: 10m
+        annotations:
+          summary: The bridge rejects over 1% of its records. `armwise rejected list` shows why.
 
       - alert: ArmwiseServerUnreachable
-        expr: armwise_redis_up == 0 or armwise_kafka_up == 0
+        expr: armwise_problem{kind="redis"} == 1 or armwise_problem{kind="kafka"} == 1
         for: 2m
         annotations:
-          summary: "{{ $labels.instance }} cannot reach Redis or Kafka."
+          summary: "{{ $labels.instance }} cannot use {{ $labels.kind }}. `armwise status` gives the cause."
 
       - alert: ArmwiseDroppingImpressions
         expr: increase(armwise_dropped_events_total[10m]) > 0

@@ -32,6 +32,7 @@ def seen(silent_ms=0, span=(0, 10), redis=None, kafka=None, **head):
         ({"span": (0, 5010), "log_time": START}, "lag", "5,000 records to go"),
         ({"bridged": Bridged(rejected=40)}, "bridge", "rejected 40 records"),
         ({"events": Counters(6000, 5000, waiting=1000)}, "unmatched", "same campaign and id"),
+        ({"events": Counters(10**9, 10**8, 10**8, waiting=600_000)}, "waiting", "600,000 events"),
         ({"events": Counters(6000, 5000), "conflicts": 500}, "conflicts", "500 times"),
     ],
 )

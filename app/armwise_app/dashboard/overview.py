@@ -127,9 +127,13 @@ def _rejects(pipeline: Pipeline) -> Markup:
     remedies = {reason.phrase: remedy for reason, remedy in REMEDIES.items()}
     rejected = dict(pipeline.rejected)
     if count := pipeline.bridged["rejected"]:
-        rejected["the bridge could not map the record"] = count
+        rejected["not mapped by the bridge"] = count
     rows = [
-        (reason + tag("small", prose(remedies.get(reason, "Each one says what to put right."))), count)
+        (
+            reason
+            + tag("small", prose(remedies.get(reason, "Each one names the field at fault. Correct the bridge file."))),
+            count,
+        )
         for reason, count in rejected.items()
     ]
     reasons = tag("div", table(["Reason", "Events"], rows), class_="wrapped")

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, get_args
 
 from armwise.errors import Unavailable
 from armwise.schema.events import now_ms
+from armwise.schema.limits import MAX_WAITING
 from armwise.storage.layout import Head, Summary
 from armwise_app.charts import duration
 from armwise_app.monitoring.pipeline import Observation, Pipeline
@@ -12,7 +13,7 @@ from armwise_app.monitoring.remedies import REMEDIES
 from armwise_consumer.ingest.rejects import Reason
 
 Stoppage = Literal["redis", "kafka", "gap", "consumer", "lag"]  # the figures are, or may be, out of date
-Feed = Literal["invalid", "late", "unmatched", "conflicts", "bridge"]
+Feed = Literal["invalid", "late", "unmatched", "waiting", "conflicts", "bridge"]
 STOPPAGES: tuple[Stoppage, ...] = get_args(Stoppage)
 PIPELINE_KINDS: tuple[Stoppage | Feed, ...] = (*STOPPAGES, *get_args(Feed))
 
@@ -102,7 +103,10 @@ def _feeds(pipeline: Pipeline) -> Iterator[Problem]:
         yield Problem("late", f"Late clicks that came without a `ts`: {count:,}. {remedy}")
     elif _many(events.late, outcomes, 0.1):
         yield Problem("late", f"Events that came too late: {events.late:,}. `armwise rejected list` shows them.")
-    if _many(count := events.waiting + events.unmatched, outcomes, 0.1):
+    if (most := max((head.events.waiting for head in pipeline.heads.values()), default=0)) > MAX_WAITING / 2:
+        limit = f"Past {MAX_WAITING:,} in one campaign, more are rejected at once. {REMEDIES[Reason.NO_IMPRESSION]}"
+        yield Problem("waiting", f"{most:,} events on one partition are waiting for their impressions. {limit}")
+    elif _many(count := events.waiting + events.unmatched, outcomes, 0.1):
         yield Problem("unmatched", f"Events with no impression: {count:,}. {REMEDIES[Reason.NO_IMPRESSION]}")
     if _many(pipeline.conflicts, events.impressions, 0.001):
         yield _conflicts(pipeline.conflicts)

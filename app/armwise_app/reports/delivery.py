@@ -8,11 +8,11 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from armwise.arrays import Ints
@@ -42,7 +42,7 @@ class Totals(Struct):
     impressions: int
     clicks: int
     conversions: int
-    revenue: Annotated[Decimal, Meta(extra_json_schema={"type": "number"})]
+    revenue: Decimal | float  # always a Decimal, written as a JSON number; `float` says so in the OpenAPI document
 
 
 class Row(Totals):

@@ -12,6 +12,8 @@ from armwise.storage.layout import Change
 from armwise.storage.pending import Pending
 from armwise_app.formats import listed
 
+_LONGEST = 200  # characters of one setting in a description
+
 DEFAULTS: Mapping[str, Any] = Campaign().model_dump(mode="json")
 
 # The settings that have no action of their own, and what each one's text stands for.
@@ -80,13 +82,13 @@ def describe_pending(note: Pending) -> str:
         return {events.Delete: "delete", events.Reset: "reset"}.get(type(change), "import")
     lists = {"add": change.add, "pause": change.pause, "resume": change.resume}
     parts = [f"{verb} {listed(arms)}" for verb, arms in lists.items() if arms]
-    return "; ".join(parts + [_setting(key, value) for key, value in change.set.items()]) or "create"
+    return "; ".join(parts + [_setting(key, value)[:_LONGEST] for key, value in change.set.items()]) or "create"
 
 
 def _setting(key: str, value: Any) -> str:
     if key == "stopped":
         return "stop" if value else "start"
-    return f"{key}: {listed(value) if key == 'arms' and value else as_text(value)}"
+    return f"{key}: {', '.join(value) if key == 'arms' and value else as_text(value)}"
 
 
 def _edits(key: str, before: Any, after: Any) -> list[str]:
@@ -96,7 +98,7 @@ def _edits(key: str, before: Any, after: Any) -> list[str]:
     if key == "pin":
         return [f"unpinned {before}" if after is None else f"pinned {after}"]
     if verbs := {"arms": ("added", "dropped"), "paused": ("paused", "resumed")}.get(key):
-        return [f"{verb} {listed(arms)}" for verb, arms in zip(verbs, (after, before), strict=True) if arms]
+        return [f"{verb} {', '.join(arms)}" for verb, arms in zip(verbs, (after, before), strict=True) if arms]
     return [_difference(key, before, after)]
 
 
