@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from armwise.learning.beliefs import learn
 from armwise.learning.delay import EDGES, bin_of
 from armwise.policies.allocation import probabilities
-from armwise.policies.normal import chance_of_best
 from armwise.schema.campaign import GOALS, POLICIES
 from tests.learning.traffic import (
     DAY,
@@ -15,6 +14,7 @@ from tests.learning.traffic import (
     MINUTE,
     NOW,
     SECOND,
+    believed,
     clicked,
     evenly,
     evidence,
@@ -22,12 +22,6 @@ from tests.learning.traffic import (
     sold,
     stored,
 )
-
-UNTRIED = clicked(evenly(0, 0), 0)
-
-
-def believed(arms, **options):
-    return learn(evidence(stored(arms, **options)))
 
 
 @pytest.mark.parametrize(("settings", "expected"), [({"policy": "thompson"}, (9, 3)), ({"prior": (2, 30)}, (10, 32))])

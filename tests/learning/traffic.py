@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from armwise.learning.beliefs import learn
 from armwise.schema.campaign import Campaign
 from armwise.storage import cells, counts, layout, packing
 from armwise.storage.counts import Measure, Rows
@@ -92,3 +93,10 @@ def evidence(*campaigns):
 
 def means(beliefs):
     return beliefs.alpha / (beliefs.alpha + beliefs.beta)
+
+
+UNTRIED = clicked(evenly(0, 0), 0)
+
+
+def believed(arms, **options):
+    return learn(evidence(stored(arms, **options)))

@@ -18,16 +18,19 @@ from armwise.learning.evidence import Names
 from armwise.learning.goal import Goal
 from armwise.learning.rates import Appeal
 
-_BONUS = 0.26  # standard deviations, for each factor of e by which the stake exceeds what is known of the arm
+_BONUS = 0.24  # standard deviations, for each factor of e by which the stake exceeds what is known of the arm
 _LEAST_STAKE = 1000.0  # events
 _FUTURE = 0.3  # the share of a campaign's events so far that is added to its stake
 _TURNOVER = 2.0
+_FIRST_BONUS = 1.0  # an untried arm gets this too, in case it is far better than the rest or its bid hides that
+_FIRST_TRIAL = 2.0  # the trial at which that has fallen to 1/e
+_STAKE_FOR_EACH = 30.0  # it is less where the stake is under this for each live arm
 
-_NOISE = 0.2  # the share of a well-tried arm's standard deviation that stays in its draw
+_NOISE = 0.25  # the share of a well-tried arm's standard deviation that stays in its draw
 _FAIR_TRIAL = 0.27  # the trial at which half of the rest of the variance has gone
 _TIE = 0.015  # arms that are about this close share the traffic until they are told apart
 
-_APPEAL_BONUS = 0.5
+_APPEAL_BONUS = 0.2
 _VALUE_STAKE = 0.2  # the share of the stake that is taken to ride on one value of a feature
 _APPEAL_NOISE = 0.2
 
@@ -56,10 +59,12 @@ def explore(names: Names, goal: Goal) -> Explored:
     mean, variance = np.concatenate([goal.arms, goal.untried], axis=1)
     rate, outstanding = goal.usual_rate[owner], np.maximum(trials - exposed, 0)
 
+    live = sum_by(names.owner, names.live, campaigns)
     stake = _stake(names, (rate * trials)[:arms])[owner]
     settled = variance / (1 + outstanding * rate * variance)  # once the outstanding events are in
-    scores = mean + _bonus(settled, stake)
-    scores[:arms] = np.maximum(scores[:arms], _retrial_scores(names, goal, (outstanding * rate)[:arms]))
+    affordable = np.minimum(stake / (_STAKE_FOR_EACH * np.maximum(live, 1)[owner]), 1)
+    scores = mean + _bonus(settled, stake) + _FIRST_BONUS * affordable * np.exp(-rate * trials / _FIRST_TRIAL)
+    scores[:arms] = np.maximum(scores[:arms], _retrial_scores(names, goal, (outstanding * rate)[:arms], live))
     waits = (events == 0) & (outstanding > np.maximum(_TRUSTED_TRIALS, _TRUSTED_EVENTS / rate))
 
     noise = variance * (_NOISE**2 + (1 - _NOISE**2) / (1 + rate * trials / _FAIR_TRIAL))
@@ -88,14 +93,14 @@ def _appeal(appeal: Appeal, variance: Floats, stake: Floats) -> Appeal:
     return appeal._replace(mean=appeal.mean + bonus, variance=_APPEAL_NOISE**2 * appeal.variance)
 
 
-def _retrial_scores(names: Names, goal: Goal, outstanding: Floats) -> Floats:
+def _retrial_scores(names: Names, goal: Goal, outstanding: Floats, live: Floats) -> Floats:
     """An upper confidence bound on each arm's rate from its last few days alone, or minus infinity if it needs none.
 
     An arm may have jumped while it was not shown, and no count would tell. So one that has had little traffic lately
     is shown until recent counts rule it out again. The older the arm and the busier the campaign, the more it takes.
     """
     history, owner, campaigns = goal.history, names.owner, len(names.campaigns)
-    crowd = np.maximum(sum_by(owner, names.live, campaigns) / _RETRIED_ARMS, 1)
+    crowd = np.maximum(live / _RETRIED_ARMS, 1)
     budget = _RETRIAL * sum_by(owner, history.events, campaigns) / crowd
     due = budget[owner] * np.minimum(history.days / _RETRIAL_DAYS, 1) ** 2
 

@@ -20,8 +20,7 @@ from armwise.learning.rates.quality import History, Quality, fit_quality
 
 __all__ = ["Appeal", "History", "Observed", "Priors", "Rates", "fit_rates"]
 
-_MV = 1.0
-_MARGIN = 0.8  # what intervals add to the variance that comes from movement, since its size is only an estimate
+_MARGIN = 1.5  # what intervals add to the variance that comes from movement, since its size is only an estimate
 _LEAST_BETA = 1.0
 _CROWD = 50  # the tried arms at which reports use half of the fitted prior
 
@@ -46,7 +45,7 @@ def fit_rates(names: Names, now: Ints, by_arm: Observed, by_cell: Observed, prio
     """`now` is for each campaign. `by_cell` is needed only for those that have several contexts."""
     owner, effects = names.owner, fit_contexts(names, by_arm, by_cell, priors)
     fit = fit_quality(by_arm._replace(exposure=by_arm.exposure * effects.mix), owner, names.live, now, priors)
-    arms = Normal(fit.arms.mean, fit.arms.variance + _MV * effects.mix_variance)
+    arms = Normal(fit.arms.mean, fit.arms.variance + effects.mix_variance)
     from_movement = np.maximum(fit.full_variance - fit.dispersion / (fit.expected + TINY), 0)
     untried, full_variance = fit.untried, fit.full_variance + _MARGIN * from_movement + effects.mix_variance
     prior = _weak_prior(fit, owner, full_variance)
@@ -78,7 +77,7 @@ def _weak_prior(fit: Quality, owner: Ints, variance: Floats) -> Beta:
     """
     events, exposure = _restated(fit, variance)
     tried = np.bincount(owner, exposure > 0, len(fit.untried.mean))
-    worth = np.maximum(tried / (tried + _CROWD) / fit.untried.variance, 1)[owner]
+    worth = np.maximum(tried / (tried + _CROWD) / fit.spread, 1)[owner]
     at_least = np.maximum(np.sqrt(events) - 1, 0) ** 2 / (np.maximum(exposure, events) + 1)  # less two errors
     rate = np.maximum(np.exp(fit.untried.mean)[owner], at_least)
     return Beta(worth, np.maximum(worth * (1 / rate - 1), _LEAST_BETA))

@@ -12,11 +12,14 @@ from armwise.learning.counts import sum_by
 from armwise.learning.evidence import Names
 from armwise.learning.rates.factor import ARM_WORTH, Factor
 from armwise.learning.rates.inputs import Observed, Priors
-from armwise.learning.rates.numerics import TINY, distinct
+from armwise.learning.rates.numerics import TINY, distinct, posterior_weights
 from armwise.schema.limits import MAX_FEATURES, MAX_POSITION
 from armwise.storage.buckets import HOUR
 
-_ROUNDS = 3
+_ROUNDS = 4
+_APPEAL_SCALES = np.array([0, 0.6, 1.3, 3])  # the candidates for a feature's spread of appeal, over the prior's
+_APPEAL_CHANCES = np.array([0.45, 0.45, 0.1])  # of those above zero, if the feature matters
+_LEAST_APPEAL = 0.05  # a feature with a smaller spread is left out
 _BUCKET_WORTH = 50.0  # events; how firmly an arm in one time bucket is held to the arm's rate and the bucket's
 _PRESENT_HOURS = 24  # the age at which traffic weighs 1/e in the present mix
 _MOST_PAIRS = 20_000  # of arms and values, for one feature of one campaign; the rarest values go without appeal
@@ -102,9 +105,11 @@ def fit_contexts(names: Names, by_arm: Observed, rows: Observed, priors: Priors)
     for turn in range(_ROUNDS):
         rates = (buckets.rates if turn else buckets.usual_rates)(worth * quality[buckets.arm])
         base = sum_by(cell, exposure * rates[buckets.of_row], len(arm))
-        for number, factor in factors.items():
+        if turn > 1:  # by now the effects are close
+            _learn_appeal([factor for number, factor in factors.items() if number < MAX_FEATURES], priors)
+        for factor in factors.values():
             multipliers /= factor.cell_multipliers()
-            quality = factor.refit(base * multipliers, quality, priors if turn and number < MAX_FEATURES else None)
+            quality = factor.refit(base * multipliers, quality)
             multipliers *= factor.cell_multipliers()
         worth = buckets.totals(exposure * multipliers[cell])
 
@@ -125,6 +130,18 @@ def _factors(names: Names, arm: Ints, context: Ints, events: Floats) -> dict[int
         for number, labels in columns.items()
         if labels.min() < labels.max()
     }
+
+
+def _learn_appeal(features: list[Factor], priors: Priors) -> None:
+    """Give each feature its posterior mean spread of appeal. Where one feature matters, the others are likelier to."""
+    spreads = priors.appeal * _APPEAL_SCALES
+    chances = np.array([1 - priors.each_matters, *priors.each_matters * _APPEAL_CHANCES])[:, None]
+    likelihoods = [feature.log_likelihoods(spreads**2) for feature in features]
+    log_odds = [likelihood - likelihood[0] + np.log(chances) for likelihood in likelihoods]
+    none_to_some = np.log(1 / priors.any_matter - 1) - sum(np.logaddexp.reduce(odds) for odds in log_odds)
+    for feature, odds in zip(features, log_odds, strict=True):
+        spread = spreads @ posterior_weights(odds) * np.exp(-np.logaddexp(0, none_to_some))
+        feature.appeal_variance = spread**2 * (feature.varies & (spread > _LEAST_APPEAL))
 
 
 def _centre(factors: list[Factor], recent: Floats, cell_owner: Ints, names: Names) -> Floats:

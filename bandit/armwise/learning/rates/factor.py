@@ -10,16 +10,12 @@ import numpy as np
 from armwise.arrays import Floats, Ints
 from armwise.learning.counts import sum_by
 from armwise.learning.distributions import Normal
-from armwise.learning.rates.inputs import Priors
-from armwise.learning.rates.numerics import TINY, distinct, posterior_weights
+from armwise.learning.rates.numerics import TINY, distinct, scaling_step
 
 ARM_WORTH = 8.0  # how firmly an arm is held to the campaign's rate while factors are fitted
 
 _STEPS = 3
 _EFFECT_SPREAD = 0.6  # the first guess at how far a factor's values differ
-_APPEAL_SCALES = np.array([0, 0.6, 1.3, 3])  # the candidates for a feature's spread of appeal, over the prior's
-_APPEAL_CHANCES = np.array([0.45, 0.45, 0.1])  # of those above zero, if the feature matters
-_LEAST_APPEAL = 0.05  # a feature with a smaller spread is left out
 
 
 class Factor:
@@ -33,6 +29,7 @@ class Factor:
         values, self._value = distinct(arm_owner[self._arm] * self._width + label)
         self._events = self._expected = self._by_pair(events)
         self._appeal, self._mean_appeal = np.ones(len(self._pairs)), np.ones(len(arm_owner))
+        self._quality = np.ones(len(arm_owner))
 
         # For each value
         self.owner, self.label = np.divmod(values, self._width)
@@ -42,7 +39,7 @@ class Factor:
         # For each campaign
         self.appeal_variance = np.zeros(campaigns)
         self._worth = np.full(campaigns, _EFFECT_SPREAD**-2)
-        self._varies = np.bincount(self.owner, minlength=campaigns) > 1
+        self.varies = np.bincount(self.owner, minlength=campaigns) > 1
 
     def cell_effects(self) -> Floats:
         return self.effect[self._value][self._pair_of_cell]
@@ -52,18 +49,33 @@ class Factor:
         multipliers: Floats = (self.effect[self._value] * self._appeal)[self._pair_of_cell]
         return multipliers
 
-    def refit(self, others: Floats, quality: Floats, priors: Priors | None) -> Floats:
+    def refit(self, others: Floats, quality: Floats) -> Floats:
         """`others` is each cell's expected events but for this factor and `quality`, each arm's multiplier.
 
-        Returns the new `quality`. With `priors`, this is a feature, and learns how much it matters.
+        Returns the new `quality`.
         """
-        base = self._by_pair(others)
-        quality = self._fit_effects(base, quality)
-        if priors:
-            self.appeal_variance = self._learn_appeal(quality, priors)
-            quality = self._fit_effects(base, quality)
+        quality = self._fit_effects(self._by_pair(others), quality)
+        self._quality = quality
         self._appeal = (1 + self._pair_variance * self._events) * self._trust(self._expected)
         return quality
+
+    def log_likelihoods(self, variances: Floats) -> Floats:
+        """Of each candidate variance of appeal in each campaign, with effects and quality integrated out."""
+        surprise, worth, quality = self._events - self._expected, self._worth[self.owner], self._quality
+        log_odds = np.zeros((len(variances), self._campaigns))
+        for odds, variance in zip(log_odds, variances, strict=True):
+            trust = 1 / (1 + variance * self._expected)
+            score, weight = trust * surprise, trust * self._expected
+            value_score, value_weight = (
+                self._by_value(score) - worth * (self.effect - 1),
+                self._by_value(weight) + worth,
+            )
+            arm_score = self._by_arm(score - weight * (value_score / value_weight)[self._value])
+            arm_score, arm_weight = arm_score - ARM_WORTH * (quality - 1), self._by_arm(weight) + ARM_WORTH
+            pairs = self._by_value(variance * score * surprise + np.log(trust))
+            odds += self._by_campaign(pairs + value_score**2 / value_weight - np.log(value_weight)) / 2
+            odds += sum_by(self._arm_owner, arm_score**2 / arm_weight - np.log(arm_weight), self._campaigns) / 2
+        return log_odds * self.varies
 
     def centre(self, cell_shares: Floats) -> Floats:
         """Measure effects and appeal from their means on the present mix. Returns each arm's mean appeal."""
@@ -101,42 +113,19 @@ class Factor:
             events, expected = trust * self._events, trust * expected
             arm_expected = self._by_arm(expected)
             change = (self._by_arm(events) + ARM_WORTH) / (arm_expected + ARM_WORTH * quality)
-            change[~self._varies[self._arm_owner]] = 1
+            change[~self.varies[self._arm_owner]] = 1
             quality, expected = quality * change, expected * change[self._arm]
 
-            # Where arms keep to their own values, such turns crawl. A longer step makes up for that.
             total = self._by_value(expected)
             information = self._by_value(expected * (1 - expected / (arm_expected * change + ARM_WORTH)[self._arm]))
-            step = np.log((self._by_value(events) + worth) / (total + worth * self.effect))
-            step += np.clip(step * np.maximum((total + worth) / (information + worth) / 2 - 1, 0), -0.3, 0.3)
-            self.effect = self.effect * np.exp(step * self._varies[self.owner])
+            step = scaling_step(self._by_value(events) + worth, total + worth * self.effect, information + worth)
+            self.effect = self.effect * np.exp(step * self.varies[self.owner])
 
         self._expected = base * self.effect[self._value] * quality[self._arm]
-        self._effect_variance = self._varies[self.owner] / (information + worth)
+        self._effect_variance = self.varies[self.owner] / (information + worth)
         measured, squares = map(self._by_campaign, (information * self._effect_variance, np.log(self.effect) ** 2))
         self._worth = (measured + 1) / (squares + _EFFECT_SPREAD**2)
         return quality
-
-    def _learn_appeal(self, quality: Floats, priors: Priors) -> Floats:
-        """Each campaign's posterior mean of the variance of appeal, with effects and quality integrated out."""
-        surprise, worth = self._events - self._expected, self._worth[self.owner]
-        variances = (priors.appeal * _APPEAL_SCALES) ** 2
-        chances = np.array([1 - priors.matters, *priors.matters * _APPEAL_CHANCES])
-        log_odds = np.log(chances + TINY)[:, None].repeat(self._campaigns, axis=1)
-        for odds, variance in zip(log_odds, variances, strict=True):
-            trust = 1 / (1 + variance * self._expected)
-            score, weight = trust * surprise, trust * self._expected
-            value_score, value_weight = (
-                self._by_value(score) - worth * (self.effect - 1),
-                self._by_value(weight) + worth,
-            )
-            arm_score = self._by_arm(score - weight * (value_score / value_weight)[self._value])
-            arm_score, arm_weight = arm_score - ARM_WORTH * (quality - 1), self._by_arm(weight) + ARM_WORTH
-            pairs = self._by_value(variance * score * surprise + np.log(trust))
-            odds += self._by_campaign(pairs + value_score**2 / value_weight - np.log(value_weight)) / 2
-            odds += sum_by(self._arm_owner, arm_score**2 / arm_weight - np.log(arm_weight), self._campaigns) / 2
-        mean: Floats = (variances[:, None] * posterior_weights(log_odds)).sum(axis=0)
-        return mean * (self._varies & (mean > _LEAST_APPEAL**2))
 
     @property
     def _pair_variance(self) -> Floats:

@@ -34,14 +34,15 @@ class Observed(NamedTuple):
 class Priors:
     """First guesses, which each campaign's own counts revise. Spreads are standard deviations of a log rate."""
 
-    spread: float = 0.28  # between new arms
+    spread: float = 0.35  # between new arms
     drift: float = 0.04  # of an arm's quality in a day
     jump: float = 0.6  # of a sudden change in an arm's quality
-    jumps_a_day: float = 0.01  # for each arm
+    jumps_a_day: float = 0.03  # for each arm
     outliers: float = 0.03  # the share of new arms that start with a jump
-    level: float = 0.05  # of the campaign's level in a day
+    level: float = 0.015  # of the campaign's level in a day
     shock: float = 0.35  # of a sudden change in the level
-    shocks_a_day: float = 0.1
+    shocks_a_day: float = 0.02
     appeal: float = 0.15  # of an arm's appeal among the values of a feature that matters
-    matters: float = 0.4  # the chance that a feature does
+    any_matter: float = 0.25  # the chance that any of a campaign's features does
+    each_matters: float = 0.6  # and then, that a given one does
     clicks: bool = True  # a trial earns at most one event, and a campaign's `prior` applies

@@ -4,16 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armwise.arrays import Bools, Floats, Ints
+from armwise.arrays import Floats, Ints
 from armwise.learning.counts import sum_by
-from armwise.learning.rates.numerics import posterior_weights
+from armwise.learning.rates.numerics import posterior_weights, reduce_by
 
 _SPREADS = np.array([0.015, 0.05, 0.15, 0.4])  # the candidates for how far the walk moves in a day
 _DOUBT = 1.5  # the standard deviation of the log of that spread, around its prior
-_CYCLE = 0.2  # the prior spread of a daily cycle
-_CYCLE_ODDS = 0.5  # that a campaign has one
+_WAVES = np.array([0.2, 0.2, 0.06, 0.06])  # prior spreads of a cycle's cosine and sine, once a day and twice a day
+_CYCLE_ODDS = 0.5  # that a campaign has a cycle
+# Where counts are more than so many days apart, as in daily imports, the walk also moves by this spread in a day.
+_LONGEST_WATCH, _UNWATCHED = 0.5, 0.2
 _LEAST_GAP = 1e-3  # days
-_LEAST_WEIGHT = 1e-4  # keeps the equations solvable for a campaign with next to no exposure
+_WEIGHTS = (1e-4, 1e6)  # an hour's precision is kept within these, so that the equations stay well conditioned
 
 
 class Level(NamedTuple):
@@ -24,51 +26,52 @@ class Level(NamedTuple):
 
 
 class Hourly:
-    """The hours of all campaigns in one chain, each campaign's together and the newest first."""
+    """The hours of all campaigns in one chain, each campaign's together and the newest first.
+
+    In each hour a level is `seen` with precision `weight`. `movement` is the variance of a campaign's walk in a day.
+    """
 
     def __init__(self, owner: Ints, ages: Floats, widths: Floats, campaigns: int) -> None:
         """`ages` and `widths` are in days."""
         self._owner, self._campaigns = owner, campaigns
-        # For each hour, one over the days to the next, or zero where that is another campaign's.
-        self._links = np.append((np.diff(owner) == 0) / np.maximum(np.diff(ages), _LEAST_GAP), 0)[: len(owner)]
-        self._waves = np.array([np.cos(2 * np.pi * ages), np.sin(2 * np.pi * ages)]) * np.sinc(widths)
+        # For each hour: whether the next is of the same campaign, and the days back to it.
+        self._linked = np.diff(owner, append=-1) == 0
+        self._gaps = np.maximum(np.diff(ages, append=0), _LEAST_GAP)
+        self.unwatched = _UNWATCHED**2 * np.maximum(self._gaps - _LONGEST_WATCH, 0) * self._linked
+        waves = [wave(2 * np.pi * n * ages) * np.sinc(n * widths) for n in (1, 2) for wave in (np.cos, np.sin)]
+        self._waves = _WAVES[:, None] * waves
 
     def learn_movement(self, seen: Floats, weight: Floats, prior: float) -> Floats:
-        """The variance of each campaign's walk in a day, from levels `seen` with precisions `weight`."""
-        log_odds = np.array([self._solve(seen, weight, self._links / spread**2)[1] for spread in _SPREADS])
-        log_odds -= np.log(_SPREADS)[:, None] * self._total(self._links > 0)
-        log_odds -= (np.log(_SPREADS / prior)[:, None] / _DOUBT) ** 2 / 2
-        variance: Floats = np.exp((np.log(_SPREADS**2)[:, None] * posterior_weights(log_odds)).sum(axis=0))
-        return variance
+        """Weigh the candidates by their marginal likelihood. `seen` has had the cycle taken out."""
+        weight, log_odds = np.clip(weight, *_WEIGHTS), np.empty((len(_SPREADS), self._campaigns))
+        for odds, spread in zip(log_odds, _SPREADS, strict=True):
+            (walk,), normalizer = self._follow(seen[None], weight, spread**2)
+            misfit = sum_by(self._owner, weight * seen * (seen - walk) + np.log(normalizer), self._campaigns)
+            odds[:] = -(misfit + (np.log(spread / prior) / _DOUBT) ** 2) / 2
+        movement: Floats = np.exp((np.log(_SPREADS**2)[:, None] * posterior_weights(log_odds)).sum(axis=0))
+        return movement
 
     def smooth(self, seen: Floats, weight: Floats, movement: Floats) -> Level:
-        """The most likely level in each hour."""
-        return self._solve(seen, weight, self._links / movement[self._owner])[0]
+        """The cycle is a regression on what the walk does not follow of its waves, times the chance that it exists."""
+        weight, series = np.clip(weight, *_WEIGHTS), np.vstack([seen, self._waves])
+        followed, _ = self._follow(series, weight, movement[self._owner])
+        left = weight * (self._waves - followed[1:])
+        products = reduce_by(np.add, (left[:, None] * series).transpose(2, 0, 1), self._owner, self._campaigns)
+        pull, precision = products[:, :, :1], products[:, :, 1:] + np.eye(len(_WAVES))
+        sizes = np.linalg.solve(precision, pull)
+        log_odds = np.log(_CYCLE_ODDS) + ((sizes * pull).sum(axis=(1, 2)) - np.linalg.slogdet(precision)[1]) / 2
+        sizes = (sizes[:, :, 0].T * np.exp(-np.logaddexp(0, -log_odds))).take(self._owner, axis=1)
+        return Level(followed[0] - (sizes * followed[1:]).sum(axis=0), (sizes * self._waves).sum(axis=0))
 
-    def _total(self, values: Floats | Bools) -> Floats:
-        return sum_by(self._owner, values, self._campaigns)
-
-    def _solve(self, seen: Floats, weight: Floats, stiffness: Floats) -> tuple[Level, Floats]:
-        """The posterior mean, and each campaign's log likelihood without the constant of the walk's prior."""
+    def _follow(self, series: Floats, weight: Floats, movement: Floats | float) -> tuple[Floats, Floats]:
+        """The walk's posterior mean for each series, and each hour's factor of the likelihood's determinants."""
         from scipy.linalg.lapack import dptsv  # slow to import, and a client never fits
 
-        weight = weight + _LEAST_WEIGHT
         # The walk's precision is tridiagonal. Two rows are added, since LAPACK's wrapper needs at least so many.
-        diagonal, targets = np.ones(len(seen) + 2), np.zeros((3, len(seen) + 2))
-        diagonal[:-2] = weight + stiffness
+        steps = np.where(self._linked, movement * self._gaps + self.unwatched, 1)
+        stiffness = self._linked / steps
+        diagonal, targets = np.ones(len(weight) + 2), np.zeros((len(series), len(weight) + 2))
+        diagonal[:-2], targets[:, :-2] = weight + stiffness, weight * series
         diagonal[1:-1] += stiffness
-        targets[0, :-2], targets[1:, :-2] = weight * seen, weight * self._waves
-        pivots, _, followed, _ = dptsv(diagonal, np.append(-stiffness, 0), targets.T)
-        walk, followed = followed[:-2, 0], followed[:-2, 1:].T
-
-        # The cycle is a regression on the part of its two waves that the walk does not follow.
-        (cos, sin), (cos_left, sin_left) = self._waves, weight * (self._waves - followed)
-        cc, ss = self._total(cos_left * cos) + _CYCLE**-2, self._total(sin_left * sin) + _CYCLE**-2
-        cs, cy, sy = self._total(cos_left * sin), self._total(cos_left * seen), self._total(sin_left * seen)
-        determinant = cc * ss - cs**2
-        sizes = np.array([ss * cy - cs * sy, cc * sy - cs * cy]) / determinant
-        log_odds = np.log(_CYCLE_ODDS) + (sizes[0] * cy + sizes[1] * sy - np.log(determinant * _CYCLE**4)) / 2
-        either = np.logaddexp(0, log_odds)
-        sizes = (sizes * np.exp(log_odds - either)).take(self._owner, axis=1)
-        level = Level(walk - (sizes * followed).sum(axis=0), (sizes * self._waves).sum(axis=0))
-        return level, either - self._total(weight * seen * (seen - walk) + np.log(pivots[:-2])) / 2
+        pivots, _, means, _ = dptsv(diagonal, np.append(-stiffness, 0), targets.T)
+        return means.T[:, :-2], pivots[:-2] * steps

@@ -31,6 +31,17 @@ def weight_of(events: Floats, expected: Floats) -> Floats:
     return weight
 
 
+def scaling_step(events: Floats, expected: Floats, information: Floats) -> Floats:
+    """What to add to a log rate so that it expects its events, where other rates will then take back part of that.
+
+    `information` is what is left of `expected` once they have. The step is at least the plain one, and half of Newton's
+    where that is longer, since the rate that it is compared with takes the other half.
+    """
+    step = np.log(events / expected)
+    longer: Floats = step + np.clip(step * np.maximum(expected / information / 2 - 1, 0), -0.3, 0.3)
+    return longer
+
+
 def posterior_weights(log_odds: Floats) -> Floats:
     """The probabilities of the candidates along the first axis."""
     odds = np.exp(log_odds - log_odds.max(axis=0))

@@ -14,13 +14,15 @@ from armwise.learning.counts import sum_by
 from armwise.learning.distributions import Normal
 from armwise.learning.rates.inputs import Observed, Priors
 from armwise.learning.rates.level import Hourly
-from armwise.learning.rates.numerics import TINY, weight_of
+from armwise.learning.rates.numerics import TINY, reduce_by, scaling_step, weight_of
 from armwise.learning.rates.steps import Steps
 from armwise.learning.rates.timeline import Timeline
 from armwise.learning.rates.walks import Walks
 
-_TURNS = 4
+_TURNS, _GUESSES = 4, 5
+_GUESS_WORTH = 4.0  # events; how firmly the first guess holds an arm, or an hour, to the usual rate
 _RECENT_DAYS, _MEMORY_DAYS = 3.0, 14.0  # the ages at which counts weigh 1/e in `History`
+_FIRST_MOVEMENT = 0.1**2  # of the level in a day, for the first turn
 _HIGHEST_RATE = 0.9  # for the binomial variance
 _FARTHEST = 40.0  # from the campaign's usual log rate; this only keeps absurd counts from overflowing
 
@@ -38,6 +40,7 @@ class Quality(NamedTuple):
     arms: Normal  # of the present log rate, without the error that arms share, so that two variances add up
     full_variance: Floats  # with that error
     untried: Normal  # for each campaign
+    spread: Floats  # for each campaign: the variance of its new arms' quality
     events: Floats
     expected: Floats  # the events that the fit expects of all the arm's exposure
     dispersion: Floats  # the variance of the arm's events over their mean
@@ -49,16 +52,17 @@ def fit_quality(rows: Observed, owner: Ints, live: Bools, now: Ints, priors: Pri
     events, exposure = times.by_arm_period(times.events), times.by_arm_period(times.exposure)
     steps = Steps(exposure > 0, times.period_gaps, owner, priors)
 
-    # The fit starts from lifetime rates, and works in logs of rates over the campaign's usual one.
+    # The fit works in logs of rates over the campaign's usual one.
     arm_events, arm_exposure = events.sum(axis=0), exposure.sum(axis=0)
     usual = (sum_by(owner, arm_events, len(now)) + 0.5) / (sum_by(owner, arm_exposure, len(now)) + 1)
     lifetime = (arm_events + 4) / (arm_exposure * usual[owner] + 4)
     dispersion = 1 - np.minimum(lifetime * usual[owner], _HIGHEST_RATE) * priors.clicks
     baseline = times.exposure * usual[owner][times.arm]
-    walks, level, cycle = _fit_walks(times, steps, baseline, np.log(lifetime), dispersion, owner, priors)
+    walks, level, cycle = _fit_walks(times, steps, baseline, dispersion, owner, priors)
 
     full_variance = walks.variance()
     best_known = np.lexsort((full_variance, ~live, owner))[owner.searchsorted(owner)]
+    level_variance = reduce_by(np.maximum, walks.level_variance(best_known), owner, len(now))
     present = np.log(usual) + walks.level[-1] + times.newest(cycle)
     expected = times.by_arm_period(baseline * _exp(level)[times.hour]) * _exp(walks.quality)
     recent, remembered = (np.exp(-times.period_ages / days)[:, owner] for days in (_RECENT_DAYS, _MEMORY_DAYS))
@@ -66,7 +70,8 @@ def fit_quality(rows: Observed, owner: Ints, live: Bools, now: Ints, priors: Pri
     return Quality(
         Normal(np.clip(present[owner] + walks.quality[-1], -_FARTHEST, _FARTHEST), walks.variance(best_known)),
         full_variance,
-        Normal(np.clip(present, -_FARTHEST, _FARTHEST), steps.spread),
+        Normal(np.clip(present, -_FARTHEST, _FARTHEST), steps.spread + level_variance),
+        steps.spread,
         arm_events,
         expected.sum(axis=0),
         dispersion,
@@ -75,24 +80,27 @@ def fit_quality(rows: Observed, owner: Ints, live: Bools, now: Ints, priors: Pri
 
 
 def _fit_walks(
-    times: Timeline, steps: Steps, baseline: Floats, start: Floats, dispersion: Floats, owner: Ints, priors: Priors
+    times: Timeline, steps: Steps, baseline: Floats, dispersion: Floats, owner: Ints, priors: Priors
 ) -> tuple[Walks, Floats, Floats]:
     """The walks, each hour's level, and the part of that which is the daily cycle."""
     hourly = Hourly(times.hour_owner, times.hour_ages, times.hour_widths, len(steps.spread))
+    start, level = _first_guess(times, baseline, len(owner))
     events, baseline = times.events / dispersion[times.arm], baseline / dispersion[times.arm]
     hour_events, period_events = times.by_hour(events), times.by_arm_period(events)
-    quality, level = np.tile(start, (len(period_events), 1)), np.zeros(len(hour_events))
+    quality = np.tile(start, (len(period_events), 1))
+    cycle, movement = np.zeros(len(level)), np.full(len(steps.spread), _FIRST_MOVEMENT)
     for turn in range(_TURNS):
         without_level = baseline * _exp(quality).take(times.arm_period)
         seen, weight = _linearized(level, hour_events, times.by_hour(without_level) * _exp(level))
-        if turn % 2 == 0:
-            movement = hourly.learn_movement(seen, weight, priors.level)
+        if 0 < turn < _TURNS - 1:
+            movement = hourly.learn_movement(seen - cycle, weight, priors.level)
         walk, cycle = hourly.smooth(seen, weight, movement)
         level, period_level = walk + cycle, times.period_means(walk)
 
         expected = times.by_arm_period(without_level * _exp(level)[times.hour])
         seen, weight = _linearized(quality + period_level[:, owner], period_events, expected)
-        walks = Walks(seen, weight, steps.of_arms(), steps.of_level(movement), owner)
+        level_steps = steps.of_level(movement * times.period_gaps + times.period_totals(hourly.unwatched))
+        walks = Walks(seen, weight, steps.of_arms(), level_steps, owner)
         quality, level = walks.quality, level + (walks.level - period_level).take(times.campaign_period)
 
         if turn < _TURNS - 1:
@@ -102,6 +110,23 @@ def _fit_walks(
                 steps.learn_drift(surprise)
                 steps.find_jumps(surprise, walks.level_surprise)
     return walks, level, cycle
+
+
+def _first_guess(times: Timeline, baseline: Floats, arms: int) -> tuple[Floats, Floats]:
+    """A fixed quality for each arm, from its share of the events in each hour, and each hour's level.
+
+    Where an arm had most of some hours, the turns would be slow to tell it from their level. This starts them close.
+    """
+    quality, events = np.ones(arms), sum_by(times.arm, times.events, arms) + _GUESS_WORTH
+    hour_events = times.by_hour(times.events)
+    for _ in range(_GUESSES):
+        expected = baseline * quality[times.arm]
+        share = expected / times.by_hour(expected)[times.hour]
+        expected = share * hour_events[times.hour]
+        total, information = (sum_by(times.arm, column, arms) for column in (expected, expected * (1 - share)))
+        quality = quality * np.exp(scaling_step(events, total + _GUESS_WORTH * quality, information + _GUESS_WORTH))
+    level = (hour_events + _GUESS_WORTH) / (times.by_hour(baseline * quality[times.arm]) + _GUESS_WORTH)
+    return np.log(quality), np.log(level)
 
 
 def _linearized(log_rate: Floats, events: Floats, expected: Floats) -> tuple[Floats, Floats]:

@@ -8,11 +8,10 @@ from armwise.learning.rates.inputs import Priors
 from armwise.learning.rates.numerics import TINY, reduce_by
 from armwise.learning.rates.walks import Surprise
 
-_SPREAD_WORTH = 3.0  # the well-tried arms that the prior spread counts as
+_SPREAD_WORTH = 2.0  # the well-tried arms that the prior spread counts as
 _DRIFT_WORTH = 2.0  # the well-measured steps that the prior drift counts as
 _LEAST_SPREAD = 0.15
 _FIRST_LEVEL = 25.0  # the variance of the level's start: next to nothing is assumed about it
-_DISCOUNT = 2.0
 
 
 class Steps:
@@ -33,10 +32,10 @@ class Steps:
         variances: Floats = self.spread[self._owner] * self._first + self.drift[self._owner] * self.days + self._jumps
         return variances
 
-    def of_level(self, movement: Floats) -> Floats:
-        """`movement` is each campaign's variance in a day. A campaign younger than the others starts later."""
+    def of_level(self, walk: Floats) -> Floats:
+        """`walk` is the variance of each step without a shock. A campaign younger than the others starts later."""
         start = np.diff(self._opening, axis=0, append=False)
-        return np.where(self._opening, np.where(start, _FIRST_LEVEL, TINY), movement * self._gaps + self._shocks)
+        return np.where(self._opening, np.where(start, _FIRST_LEVEL, TINY), walk + self._shocks)
 
     def learn_spread(self, arms: Surprise) -> None:
         spread = self._revised(self.spread, self._first, arms, self._priors.spread, _SPREAD_WORTH)
@@ -80,5 +79,5 @@ def _weight(log_odds: Floats, rival: Floats) -> Floats:
     """The square of each jump's chance. Squared, the many slight chances do not add up to a false drift."""
     top = np.maximum(log_odds.max(axis=0), 0)
     all_cases = top + np.log(np.exp(-top) + np.exp(log_odds - top).sum(axis=0))
-    weight: Floats = np.exp(_DISCOUNT * (log_odds - np.maximum(all_cases, rival)))
+    weight: Floats = np.exp(2 * (log_odds - np.maximum(all_cases, rival)))
     return weight

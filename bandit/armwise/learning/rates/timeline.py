@@ -12,6 +12,7 @@ from armwise.storage.buckets import HOUR
 _UNIT, _GROWTH, _PERIODS = 0.025, 1.6, 16
 _HOURS = 400  # so many are kept apart; older ones are joined, eight groups to each factor of e in age
 _LEAST_EXPOSURE = 1e-9
+_MOST_EVENTS = 10  # for a trial; this bounds the rate of an hour that has events and no exposure
 _LEAST_GAP = 1e-4  # days
 
 
@@ -34,7 +35,7 @@ class Timeline:
         keys, row = distinct(rows.arm * width + places)
         self.arm = keys // width
         self.events = sum_by(row, rows.events, len(keys))
-        self.exposure = sum_by(row, rows.exposure, len(keys)) + _LEAST_EXPOSURE
+        self.exposure = np.maximum(sum_by(row, rows.exposure, len(keys)), self.events / _MOST_EVENTS) + _LEAST_EXPOSURE
 
         hours, self.hour = distinct(keys + (owner[self.arm] - self.arm) * width)
         hour = self.hour[row]
@@ -58,13 +59,13 @@ class Timeline:
     def by_arm_period(self, values: Floats) -> Floats:
         return sum_by(self.arm_period, values, self._periods * self._arms).reshape(self._periods, self._arms)
 
+    def period_totals(self, hourly: Floats) -> Floats:
+        totals = sum_by(self.campaign_period, hourly, self._periods * self._campaigns)
+        return totals.reshape(self._periods, self._campaigns)
+
     def period_means(self, hourly: Floats) -> Floats:
         """Weighted by exposure, and zero for a period that has none."""
-        totals, weights = (
-            sum_by(self.campaign_period, values, self._periods * self._campaigns)
-            for values in (hourly * self._hour_exposure, self._hour_exposure)
-        )
-        return (totals / (weights + TINY)).reshape(self._periods, self._campaigns)
+        return self.period_totals(hourly * self._hour_exposure) / (self.period_totals(self._hour_exposure) + TINY)
 
     def newest(self, hourly: Floats) -> Floats:
         """Each campaign's value in its newest hour, or zero if it has none."""

@@ -56,8 +56,16 @@ class Walks:
         In the second case, the variances of an arm and of that other add up to the variance of their difference.
         """
         unfollowed = self._unfollowed if against is None else self._unfollowed - self._unfollowed[against]
-        from_level = ((self._covariance @ unfollowed[:, :, None])[:, :, 0] * unfollowed).sum(axis=1)
-        variance: Floats = self._own_variance + np.maximum(from_level, 0)
+        variance: Floats = self._own_variance + self._from_level(unfollowed)
+        return variance
+
+    def level_variance(self, against: Ints) -> Floats:
+        """For each arm, the variance of the present level as measured from another arm."""
+        return self._from_level(1 - self._unfollowed[against])
+
+    def _from_level(self, shares: Floats) -> Floats:
+        """The variance of a sum of the level's steps, each times a share."""
+        variance: Floats = np.maximum(((self._covariance @ shares[:, :, None])[:, :, 0] * shares).sum(axis=1), 0)
         return variance
 
 
