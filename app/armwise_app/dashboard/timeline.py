@@ -78,8 +78,7 @@ def spread(rows: Buckets, values: Ints | Floats, groups: Ints, edges: Floats) ->
     sums = np.bincount(groups[rows.arm] * len(starts) + bucket, values, size * len(starts)).reshape(size, -1)
     ends = np.clip(rows.end[firsts] + 1, starts + 1, np.maximum(edges[-1], starts + 1))
     passed = ((edges - starts[:, None]) / (ends - starts)[:, None]).clip(0, 1)
-    spread: Floats = sums @ np.diff(passed)
-    return spread
+    return np.asarray(sums @ np.diff(passed), np.float64)
 
 
 def _middles(edges: Floats) -> Floats:

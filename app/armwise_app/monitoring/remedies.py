@@ -19,7 +19,7 @@ REMEDIES = {
     Reason.LATE_RETRACTION: "Retract sooner, or raise the campaign's `conversion_window`.",
     Reason.FORGOTTEN: "Deliver impressions sooner, or raise the campaign's `keep` before they are delayed.",
     Reason.NO_IMPRESSION: "Check that impressions are sent, and that clicks carry the same campaign and id.",
-    Reason.TOO_MANY_WAITING: "A feed has the wrong ids, or impressions are not being sent. Mend that, and resend these.",
+    Reason.TOO_MANY_WAITING: "A feed has the wrong ids, or impressions are not sent. Put that right, and resend these.",
     Reason.UNMATCHED_CONVERSION: "Check its id. An impression with no click is kept only for `window` + `keep`.",
     Reason.UNMATCHED_RETRACTION: "Check its id. An impression with no click is kept only for `window` + `keep`.",
 }
