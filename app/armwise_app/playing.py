@@ -8,7 +8,7 @@ import click
 
 from armwise.errors import ArmwiseError
 from armwise.files.documents import SUFFIXES
-from armwise.files.output import writing
+from armwise.files.output import replacing
 from armwise_app.terminal import printable
 from armwise_producer.generated import ROWS, generate_matrix
 from armwise_producer.matrix import Matrix, open_matrix
@@ -81,8 +81,8 @@ def dataset_title(dataset: Path | None) -> str:
 
 
 def write_report(path: Path, html: str) -> None:
-    with writing(path):
-        path.write_text(html, encoding="utf-8")
+    with replacing(path) as draft:
+        draft.write_text(html, encoding="utf-8")
     tell(f"Report: {path.resolve()}")
 
 

@@ -36,14 +36,17 @@ def run(*arguments):
 
 
 @pytest.mark.parametrize("command", ["demo", "compare"])
-def test_a_report(tmp_path, command):
+def test_a_report_which_keeps_the_one_before(write, tmp_path, command):
+    before = write("the old report", "out.html")
     with pytest.raises(ArmwiseError, match=r"out\.html: cannot be written \(File too large\)"), room_for(100):
-        run(command, "--rounds", 20, "--policy", "uniform", "--report", tmp_path / "out.html")
+        run(command, "--rounds", 20, "--policy", "uniform", "--report", before)
+    assert (list(tmp_path.iterdir()), before.read_text()) == ([before], "the old report")
 
 
 def test_the_rounds(tmp_path):
-    with pytest.raises(ArmwiseError, match=r"out\.csv: cannot be written"), room_for(100):
-        run("demo", "--rounds", 20, "--policy", "uniform", "--report", os.devnull, "--csv", tmp_path / "out.csv")
+    with pytest.raises(ArmwiseError, match=r"out\.csv: cannot be written"), room_for(500_000):
+        run("demo", "--rounds", 50_000, "--policy", "uniform", "--report", os.devnull, "--csv", tmp_path / "out.csv")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_folder_that_is_read_only_is_refused_before_playing(tmp_path, monkeypatch):

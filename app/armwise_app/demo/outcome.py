@@ -86,7 +86,8 @@ def play_embedded(plans: Sequence[Plan], seed: int, least_step: int = 1) -> tupl
         for plan in plans:
             prepare(world.log, world.store, plan, wait)
             exact = _EXACT_UCB_ROUNDS if plan.policy == "ucb" else 0
-            steps = play(world.client(seed), plan, wait, end_ms=_END_MS, exact_ucb=exact, least_step=least_step)
+            step = plan.rounds if plan.policy == "uniform" else least_step  # it learns nothing
+            steps = play(world.client(seed), plan, wait, end_ms=_END_MS, exact_ucb=exact, least_step=step)
             played.append(
                 Rounds(*map(np.concatenate, zip(*with_progress(steps, plan.campaign, plan.rounds), strict=True)))
             )

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from armwise.files.output import writing
+from armwise.files.output import replacing
 from armwise.files.spreadsheet import as_text
 from armwise_app import formats
 from armwise_app.demo.outcome import Outcome
@@ -73,7 +73,7 @@ def print_outcome(outcome: Outcome) -> None:
 
 def write_rounds(outcome: Outcome, path: Path) -> None:
     names = np.array([as_text(arm) for arm in outcome.plan.matrix.arms], object)
-    with writing(path), path.open("w", encoding="utf-8", newline="") as file:
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["policy", "round", "arm", "click"])
         for run in outcome.runs:

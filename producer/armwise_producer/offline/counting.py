@@ -16,6 +16,7 @@ from armwise.storage.counts import NO_ROWS, RETRACTED, Measure, Rows
 
 RETRACTED_CLICK = Measure.CLICKS | RETRACTED
 
+_MANY = 1000  # single impressions, past which it pays to add them up straight away
 _GROWTH = 1.5  # rows are merged once they have grown by this factor
 
 
@@ -80,8 +81,12 @@ class OfflineCounts:
         if (new := clocks.first[owner] == 0).any():
             clocks.first[owner[new]] = clocks.impression[owner[new]]
             np.minimum.at(clocks.first, owner[new], shown.ts[new])
-        rows = Rows.of(self._cells(shown), Measure.IMPRESSIONS, shown.ts, shown.counts)
-        self._count(counts.for_cell_and_arm(rows))
+        cell, total = self._cells(shown), int(shown.counts.sum())
+        if _MANY < total < 2 * len(cell):  # most come singly
+            each = (column.repeat(shown.counts) for column in (cell, shown.ts, clocks.impression[owner]))
+            self._count(counts.impressions(*each))
+        else:
+            self._count(counts.for_cell_and_arm(Rows.of(cell, Measure.IMPRESSIONS, shown.ts, shown.counts)))
         if len(outcomes.arm):
             self._unreported = Outcomes.joined(self._unreported, outcomes)
 
