@@ -24,7 +24,7 @@ from armwise.policies.rules import with_holdout
 from armwise_producer.evaluation.report import evaluate
 from armwise_producer.evaluation.rewards import Reward
 from armwise_producer.logs.decisions import Decisions
-from armwise_producer.logs.names import Menus
+from armwise_producer.logs.names import EligibleSets
 
 ADS = (0.170, 0.130, 0.073, 0.120, 0.270, 0.013, 0.111, 0.209, 0.095, 0.049)
 HEADLINES = (0.010, 0.015, 0.020, 0.025, 0.040)
@@ -69,9 +69,9 @@ def simulate(case: Case, runs: int, seed: int) -> Iterator[Decisions]:
         np.add.at(alpha, (first + arm)[click], 1)
         np.add.at(beta, (first + arm)[~click], 1)
         parts.append((arm, click, chances[first + arm]))
-    menus, names = Menus(np.array([0, arms]), np.arange(arms)), [str(arm) for arm in range(arms)]
+    sets, names = EligibleSets(np.array([0, arms]), np.arange(arms)), [str(arm) for arm in range(arms)]
     for run in zip(*(np.hstack(column) for column in zip(*parts, strict=True)), strict=True):
-        yield Decisions(names, menus, *run)
+        yield Decisions(names, sets, *run)
 
 
 class Coverage(NamedTuple):

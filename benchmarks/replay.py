@@ -22,7 +22,7 @@ from pathlib import Path
 import numpy as np
 
 from armwise.config.settings import Settings
-from armwise_app.demo.outcome import run_demo
+from armwise_app.demo.results import run_demo
 from armwise_app.terminal import print_table
 from armwise_producer.generated import generate_matrix
 from armwise_producer.matrix import open_matrix

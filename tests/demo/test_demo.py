@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from armwise.errors import ArmwiseError
 from armwise_app.cli import armwise
 from armwise_app.demo.context import run_context_demo
-from armwise_app.demo.outcome import run_demo
+from armwise_app.demo.results import run_demo
 from armwise_producer.generated import RATES, generate_matrix
 from armwise_producer.matrix import Matrix
 from armwise_producer.replay import Plan
@@ -56,11 +56,11 @@ def test_a_feature_pays_off_where_each_device_has_its_own_best_ad(demo, tmp_path
 @pytest.mark.parametrize(("delay", "click_batch"), [(0, 1), (7, 1), (0, 25), (13, 10), (5000, 1), (0, 5000)])
 def test_ucb_chooses_as_by_hand_and_every_click_is_counted(delay, click_batch):
     cells = machines(400)
-    outcome = run_demo([Plan("m", Matrix.of(MACHINES, cells), 400, "ucb", delay, click_batch)], seed=0)
+    results = run_demo([Plan("m", Matrix.of(MACHINES, cells), 400, "ucb", delay, click_batch)], seed=0)
     chosen = plain_ucb(cells, delay, click_batch)
     clicks = int(cells[np.arange(400), chosen].sum())
-    assert outcome.runs[0].chosen.tolist() == chosen
-    counted = {name: count for name, count in outcome.status["events"].items() if count}
+    assert results.runs[0].chosen.tolist() == chosen
+    counted = {name: count for name, count in results.status["events"].items() if count}
     assert counted == {"received": 400 + clicks, "impressions": 400, "clicks": clicks}
 
 

@@ -30,7 +30,7 @@ def read(path, timed=False, **layout):
 
 
 def rows(log):
-    arms = [log.arms[arm] for arm in log.menus.arms[log.choice]]
+    arms = [log.arms[arm] for arm in log.eligible.arms[log.choice]]
     return list(zip(arms, log.click.tolist(), log.propensity.tolist(), strict=True))
 
 
@@ -506,7 +506,11 @@ def test_json_lines(write, save):
     last = '{"propensity":1,"click":true,"arm":"B","eligible":["B"],"revenue":9.5,"context":{"device":"tv"}}'
     log, _ = read(write(save(plain * 250 + "\n" + last)), features={"device": "device"})
     assert rows(log) == [("120201234567890123456", False, 0.5)] * 250 + [("B", True, 1)]
-    assert (log.revenue.sum(), log.features["device"].values, log.menus.owner[log.choice[-1]]) == (9.5, ["", "tv"], 1)
+    assert (log.revenue.sum(), log.features["device"].values, log.eligible.owner[log.choice[-1]]) == (
+        9.5,
+        ["", "tv"],
+        1,
+    )
     with pytest.raises(ArmwiseError, match=r"row 3: .* is not a JSON object"):
         read(write(save(plain * 2 + last[:20])))
 

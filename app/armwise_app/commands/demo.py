@@ -6,9 +6,9 @@ import click
 from armwise.errors import ArmwiseError
 from armwise.schema.campaign import POLICIES, PolicyName
 from armwise_app.demo.context import run_context_demo
-from armwise_app.demo.outcome import run_demo
 from armwise_app.demo.report import report
-from armwise_app.demo.text import print_outcome, write_rounds
+from armwise_app.demo.results import run_demo
+from armwise_app.demo.text import print_results, write_rounds
 from armwise_app.options import json_option
 from armwise_app.playing import OUTPUT, check_outputs, dataset_title, load_matrix, playing_options, tell, write_report
 from armwise_app.terminal import print_json
@@ -55,16 +55,16 @@ def demo(
         )
     tell(*matrix.notes)
     plans = [Plan(name, matrix, rounds, name, delay, click_batch) for name in dict.fromkeys(policies)]
-    outcome = run_demo(plans, secrets.randbelow(10**6) if seed is None else seed)
-    context = run_context_demo(outcome.seed) if dataset is None and "delayed-thompson" in policies else None
+    results = run_demo(plans, secrets.randbelow(10**6) if seed is None else seed)
+    context = run_context_demo(results.seed) if dataset is None and "delayed-thompson" in policies else None
 
     if as_json:
-        print_json({**outcome.status, "seed": outcome.seed})
+        print_json({**results.status, "seed": results.seed})
     else:
-        print_outcome(outcome)
+        print_results(results)
         if context:
             click.echo(click.wrap_text(context.summary, 100) + "\n")
-    write_report(html, report(outcome, context, dataset_title(dataset)))
+    write_report(html, report(results, context, dataset_title(dataset)))
     if csv:
-        write_rounds(outcome, csv)
+        write_rounds(results, csv)
         tell(f"Rounds: {csv.resolve()}")

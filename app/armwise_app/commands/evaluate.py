@@ -18,7 +18,7 @@ from armwise_app.log_options import print_notes, with_layout
 from armwise_app.options import json_option, with_settings
 from armwise_app.terminal import print_json, print_table
 from armwise_producer.evaluation import report as evaluation
-from armwise_producer.evaluation.estimate import FEW_ROWS, Doubt, Estimate
+from armwise_producer.evaluation.estimate import FEW_ROWS, Doubt, PolicyEstimate
 from armwise_producer.evaluation.report import CAMPAIGN, LEARNERS, Report
 from armwise_producer.evaluation.rewards import Reward, in_one_slot, with_known_reward
 from armwise_producer.logs.decisions import read_decisions
@@ -127,7 +127,7 @@ def _beliefs(settings: Settings, campaign: str) -> Beliefs:
     return learn(replace(evidence, campaigns=[as_if_running]))
 
 
-def _json(estimate: Estimate) -> dict[str, object]:
+def _json(estimate: PolicyEstimate) -> dict[str, object]:
     return {
         "ips": estimate.ips,
         "snips": estimate.snips,

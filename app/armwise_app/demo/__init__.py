@@ -1,1 +1,1 @@
-"""`armwise demo`: plays each policy on the in-memory twins, and tells the outcome as text, HTML and CSV."""
+"""`armwise demo`: plays each policy on the in-memory twins, and tells the results as text, HTML and CSV."""

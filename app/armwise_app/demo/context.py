@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armwise.arrays import Floats, Ints
-from armwise_app.demo.outcome import play_embedded
+from armwise_app.demo.results import play_embedded
 from armwise_producer.generated import DEVICE_RATES, ROWS, generate_device_matrix
 from armwise_producer.replay import Plan
 
@@ -21,7 +21,7 @@ class ContextRun(NamedTuple):
         return int(self.clicks.sum())
 
 
-class ContextOutcome(NamedTuple):
+class ContextResults(NamedTuple):
     arms: list[str]
     devices: list[str]
     rates: Floats  # devices x arms
@@ -41,7 +41,7 @@ class ContextOutcome(NamedTuple):
         )
 
 
-def run_context_demo(seed: int) -> ContextOutcome:
+def run_context_demo(seed: int) -> ContextResults:
     matrix, device = generate_device_matrix()
     devices = list(DEVICE_RATES)
     contexts = {"without-features": {}, "with-device": {"device": [devices[number] for number in device]}}
@@ -51,4 +51,4 @@ def run_context_demo(seed: int) -> ContextOutcome:
         shown = np.zeros((len(devices), len(matrix.arms)), np.int64)
         np.add.at(shown, (device, rounds.chosen), 1)
         runs.append(ContextRun(rounds.clicked.astype(np.int64), shown))
-    return ContextOutcome(matrix.arms, devices, np.array(list(DEVICE_RATES.values())), *runs)
+    return ContextResults(matrix.arms, devices, np.array(list(DEVICE_RATES.values())), *runs)

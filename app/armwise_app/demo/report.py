@@ -1,4 +1,4 @@
-"""The outcome as one HTML page that needs nothing else."""
+"""The results as one HTML page that needs nothing else."""
 
 import numpy as np
 from markupsafe import Markup
@@ -8,8 +8,8 @@ from armwise.arrays import Floats, Ints
 from armwise.schema.campaign import PolicyName
 from armwise_app import charts, formats
 from armwise_app.charts import Axis, Bar, Series, figure, grid, tag
-from armwise_app.demo.context import ContextOutcome
-from armwise_app.demo.outcome import Outcome, Run
+from armwise_app.demo.context import ContextResults
+from armwise_app.demo.results import Results, Run
 from armwise_app.demo.text import arm_table, summary
 
 _MOST_TABLE_ROWS = 100
@@ -26,45 +26,45 @@ _POLICIES: dict[PolicyName, tuple[int, str]] = {  # each one's colour, and what 
 }
 
 
-def report(outcome: Outcome, context: ContextOutcome | None, dataset: str) -> Markup:
+def report(results: Results, context: ContextResults | None, dataset: str) -> Markup:
     title, header, rows = arm_table(
-        outcome, _MOST_TABLE_ROWS, lambda clicks, shown: clicks + tag("span", f"/ {shown}", class_="out-of")
+        results, _MOST_TABLE_ROWS, lambda clicks, shown: clicks + tag("span", f"/ {shown}", class_="out-of")
     )
     return charts.page(
         f"armwise demo: {dataset}",
         tag("h1", f"armwise demo: {dataset}"),
-        tag("p", summary(outcome), class_="muted"),
-        charts.stats(*(_headline(outcome, run) for run in outcome.runs)),
-        _over_time(outcome),
+        tag("p", summary(results), class_="muted"),
+        charts.stats(*(_headline(results, run) for run in results.runs)),
+        _over_time(results),
         *([_context(context)] if context else []),
-        *(_policy(outcome, run) for run in outcome.runs),
+        *(_policy(results, run) for run in results.runs),
         tag("h2", "Arms"),
         figure(title, charts.table(header, rows), note="The true rate is the dataset's, which no policy can see."),
     )
 
 
-def _headline(outcome: Outcome, run: Run) -> tuple[Markup, int, str]:
-    lift = outcome.lift(run)
+def _headline(results: Results, run: Run) -> tuple[Markup, int, str]:
+    lift = results.lift(run)
     remark = f"clicks, {lift} over uniform" if lift else "clicks"
     return charts.swatch(_POLICIES[run.policy][0], run.policy), run.total, remark
 
 
-def _over_time(outcome: Outcome) -> Markup:
-    rounds = _marks(outcome.plan.rounds)
+def _over_time(results: Results) -> Markup:
+    rounds = _marks(results.plan.rounds)
 
     def so_far(by_round: ArrayLike) -> Floats:
         return _so_far(by_round, rounds)
 
-    learners = [run for run in outcome.runs if run.policy != "uniform"]
+    learners = [run for run in results.runs if run.policy != "uniform"]
     earned = [  # the two kinds of Thompson sampling can coincide, and dashes let both show
         Series(
             run.policy, rounds, so_far(run.clicked), _POLICIES[run.policy][0], dashed=run.policy == "delayed-thompson"
         )
         for run in learners
     ]
-    name = "uniform" if len(learners) < len(outcome.runs) else "uniform, on average"
-    baseline = Series(name, rounds, so_far(outcome.baseline_by_round), charts.GREY, dashed=True)
-    best = so_far(outcome.best_by_round)
+    name = "uniform" if len(learners) < len(results.runs) else "uniform, on average"
+    baseline = Series(name, rounds, so_far(results.baseline_by_round), charts.GREY, dashed=True)
+    best = so_far(results.best_by_round)
     missed = [one._replace(y=np.subtract(best, one.y)) for one in [*earned, baseline]]
     return grid(
         figure(
@@ -80,7 +80,7 @@ def _over_time(outcome: Outcome) -> Markup:
     )
 
 
-def _context(context: ContextOutcome) -> Markup:
+def _context(context: ContextResults) -> Markup:
     rounds, colour = _marks(len(context.without.clicks)), _POLICIES["delayed-thompson"][0]
     series = [
         Series("with the feature device", rounds, _so_far(context.with_device.clicks, rounds), colour),
@@ -122,8 +122,8 @@ def _so_far(by_round: ArrayLike, marks: Ints) -> Floats:
     return np.concatenate([[0.0], np.cumsum(by_round)])[marks]
 
 
-def _policy(outcome: Outcome, run: Run) -> Markup:
-    arms = outcome.plan.matrix.arms
+def _policy(results: Results, run: Run) -> Markup:
+    arms = results.plan.matrix.arms
     colour, description = _POLICIES[run.policy]
 
     def bars(counts: list[int]) -> Markup:

@@ -15,7 +15,7 @@ FEW_ROWS = 100  # effective ones
 
 
 @dataclass(frozen=True)
-class Estimate:
+class PolicyEstimate:
     """A figure that the log cannot give is None."""
 
     rows: int  # those that the policy could have served
@@ -34,7 +34,7 @@ class Estimate:
         return max(min(low, self.ips, self.snips), 0.0), min(max(high, self.ips, self.snips), self.highest)
 
 
-class Mass(NamedTuple):
+class Weights(NamedTuple):
     """Some rows' weights."""
 
     total: float
@@ -44,8 +44,8 @@ class Mass(NamedTuple):
     def effective_rows(self) -> float:
         return self.total**2 / self.squares if self.squares else 0.0
 
-    def plus(self, weight: float) -> "Mass":
-        return Mass(self.total + weight, self.squares + weight**2)
+    def plus(self, weight: float) -> "Weights":
+        return Weights(self.total + weight, self.squares + weight**2)
 
 
 def highest_reward(rewards: Floats) -> float:
@@ -53,7 +53,7 @@ def highest_reward(rewards: Floats) -> float:
     return float(rewards.max()) or 1.0
 
 
-def sampling_doubts(weights: Mass, due: float) -> list[Doubt]:
+def sampling_doubts(weights: Weights, due: float) -> list[Doubt]:
     """With right propensities and no arm ever ruled out, the weights add up to what is `due`, but for chance."""
     doubts: list[Doubt] = ["few rows"] if weights.effective_rows < FEW_ROWS else []
     variance = weights.squares * max(due / weights.total, 1) if weights.total else due**2
@@ -62,16 +62,16 @@ def sampling_doubts(weights: Mass, due: float) -> list[Doubt]:
     return doubts
 
 
-def weighted_interval(clicks: Mass, misses: Mass, heaviest: float, miss: float) -> Interval:
+def weighted_interval(clicks: Weights, misses: Weights, heaviest: float, miss: float) -> Interval:
     """Bounds on a weighted click rate. With equal weights they are Clopper and Pearson's exact ones.
 
-    Each mass is taken to be gamma distributed, and each bound allows for one more row of the heaviest weight going
+    Each sum is taken to be gamma distributed, and each bound allows for one more row of the heaviest weight going
     against it. That is how Fay and Feuer (1997) bound a weighted sum of rare counts.
     """
     return _quantile(clicks, misses.plus(heaviest), miss / 2), _quantile(clicks.plus(heaviest), misses, 1 - miss / 2)
 
 
-def _quantile(clicks: Mass, misses: Mass, share: float) -> float:
+def _quantile(clicks: Weights, misses: Weights, share: float) -> float:
     if min(clicks) <= 0 or min(misses) <= 0:
         return float(min(clicks) > 0)
     point = float(betaincinv(clicks.effective_rows, misses.effective_rows, share))

@@ -16,9 +16,9 @@ from scipy.special import stdtrit
 
 from armwise.schema.campaign import PolicyName
 from armwise_producer.evaluation.estimate import (
-    Estimate,
     Interval,
-    Mass,
+    PolicyEstimate,
+    Weights,
     highest_reward,
     sampling_doubts,
     weighted_interval,
@@ -34,7 +34,7 @@ _WORK = 20_000_000  # rows x runs of each half; larger logs get fewer runs
 _ROWS_PER_CHANCE = 30  # working out one arm's probability costs as much as replaying this many rows
 
 
-def replay(log: Decisions, policy: PolicyName, reward: Reward, seed: int) -> Estimate:
+def replay(log: Decisions, policy: PolicyName, reward: Reward, seed: int) -> PolicyEstimate:
     rng = np.random.default_rng([seed, _SALT])
     least = float(log.propensity.min())
     rows = np.flatnonzero(rng.random(len(log)) * log.propensity < least)  # as if every propensity had been `least`
@@ -43,7 +43,7 @@ def replay(log: Decisions, policy: PolicyName, reward: Reward, seed: int) -> Est
     expected = least * len(log)
     cuts = list(_cuts(len(rows), expected))
     log, contexts = as_seen_by(policy, log)
-    work = len(rows) + _ROWS_PER_CHANCE * min(len(cuts) * len(log.menus.arms), len(rows) * len(log.arms))
+    work = len(rows) + _ROWS_PER_CHANCE * min(len(cuts) * len(log.eligible.arms), len(rows) * len(log.arms))
     half = min(max(_WORK // work, _FEWEST_RUNS), _MOST_RUNS)
 
     rewards = reward.of(log)
@@ -61,16 +61,18 @@ def replay(log: Decisions, policy: PolicyName, reward: Reward, seed: int) -> Est
 
     kept, earned, squares = sums[:half].mean(axis=0).tolist()
     ips, snips = (highest * earned / expected, highest * earned / kept) if kept else (None, None)
-    if doubts := sampling_doubts(Mass(kept, kept), expected):
-        return Estimate(len(log), ips, snips, kept, doubts, None)
+    if doubts := sampling_doubts(Weights(kept, kept), expected):
+        return PolicyEstimate(len(log), ips, snips, kept, doubts, None)
     spread = float(np.std(sums[half:, 1] / sums[half:, 0], ddof=1))
 
     def bounds(miss: float) -> Interval:
-        low, high = weighted_interval(Mass(earned, squares), Mass(kept - earned, kept - 2 * earned + squares), 1, miss)
+        low, high = weighted_interval(
+            Weights(earned, squares), Weights(kept - earned, kept - 2 * earned + squares), 1, miss
+        )
         margin = spread * float(stdtrit(half - 1, 1 - miss / 2))
         return highest * min(low, earned / kept - margin), highest * max(high, earned / kept + margin)
 
-    return Estimate(len(log), ips, snips, kept, [], bounds, highest)
+    return PolicyEstimate(len(log), ips, snips, kept, [], bounds, highest)
 
 
 def _cuts(rows: int, expected: float) -> Iterator[int]:

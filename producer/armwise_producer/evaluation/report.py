@@ -10,7 +10,7 @@ from armwise.errors import ArmwiseError
 from armwise.learning.beliefs import Beliefs
 from armwise.schema.campaign import POLICIES, PolicyName
 from armwise_producer.evaluation.campaign import judge_campaign
-from armwise_producer.evaluation.estimate import Estimate
+from armwise_producer.evaluation.estimate import PolicyEstimate
 from armwise_producer.evaluation.rejection import replay
 from armwise_producer.evaluation.rewards import Reward
 from armwise_producer.evaluation.weighting import Weighting
@@ -29,7 +29,7 @@ class Report:
     clicks: int
     reward: str  # what the estimates are of, for an impression
     earned: float  # by the log's rows in all
-    policies: dict[str, Estimate]
+    policies: dict[str, PolicyEstimate]
     best: str | None  # the policy that is clearly ahead of all the others
     verdict: str
 
@@ -50,7 +50,7 @@ def evaluate(
     weighting = Weighting(log, rewards)
     numbers = {arm: number for number, arm in enumerate(log.arms)}
 
-    def estimator(name: str) -> Callable[[], Estimate]:
+    def estimator(name: str) -> Callable[[], PolicyEstimate]:
         if name in LEARNERS:
             return lambda: replay(log, LEARNERS[name], reward, seed)
         if name == "uniform":
@@ -69,7 +69,7 @@ def evaluate(
     return Report(len(log), int(log.click.sum()), reward.name, float(rewards.sum()), policies, *verdict)
 
 
-def _verdict(policies: Mapping[str, Estimate], hits: int, reward: Reward, arms: int) -> tuple[str | None, str]:
+def _verdict(policies: Mapping[str, PolicyEstimate], hits: int, reward: Reward, arms: int) -> tuple[str | None, str]:
     """Policies are told apart only by intervals that are widened for the number of arms there were to pick from."""
     miss = 0.05 / max(len(policies) - 1, arms)
     intervals = {name: estimate.interval(miss) or (0.0, np.inf) for name, estimate in policies.items()}

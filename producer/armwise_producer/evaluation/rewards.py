@@ -40,7 +40,7 @@ class Reward(NamedTuple):
         """What a policy takes each arm to bid: its mean in the log, which has only the bid of the arm shown."""
         if not self.with_bids or log.bid is None:
             return None
-        arm, arms = log.menus.arms[log.choice], len(log.arms)
+        arm, arms = log.eligible.arms[log.choice], len(log.arms)
         shown = np.bincount(arm, minlength=arms)
         return np.where(shown > 0, np.bincount(arm, log.bid, arms) / np.maximum(shown, 1), log.bid.mean())
 

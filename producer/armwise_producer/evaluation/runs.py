@@ -18,7 +18,7 @@ from armwise_producer.offline.counting import ContextTable, Impressions, Offline
 
 
 def as_seen_by(policy: PolicyName, log: Decisions) -> tuple[Decisions, ContextTable]:
-    """The log with a list of eligible arms for each request that the policy can tell apart, and each one's context."""
+    """The log with an eligible set for each request that the policy can tell apart, and each one's context."""
     contextual = policy == "delayed-thompson"
     if contextual and len(log.features) > MAX_FEATURES:
         raise ArmwiseError(f"a campaign learns by at most {MAX_FEATURES} features; name fewer with --features")
@@ -42,7 +42,7 @@ class Runs:
     """Run `r` numbers its arms from `r` times the log's arms."""
 
     def __init__(self, log: Decisions, contexts: ContextTable, policy: PolicyName, reward: Reward, runs: int) -> None:
-        self._log, self._request, self._goal, self._bids = log, log.menus.owner, reward.goal, reward.bids(log)
+        self._log, self._request, self._goal, self._bids = log, log.eligible.owner, reward.goal, reward.bids(log)
         settings = Campaign(policy=policy, arms=tuple(log.arms), goal=reward.goal)
         if log.time is not None and log.delay is not None:
             self._time, self._delay = log.time, log.delay
@@ -56,14 +56,14 @@ class Runs:
 
     def chances(self, batch: Ints, decisions: float) -> Floats:
         """For each run and row, the policy's probability of the arm that was shown."""
-        menus, choice, runs = self._log.menus, self._log.choice[batch], len(self._first_arms)
+        sets, choice, runs = self._log.eligible, self._log.choice[batch], len(self._first_arms)
         present = np.flatnonzero(np.bincount(self._request[choice]))
-        bounds, places = places_of(menus, present)
+        bounds, places = places_of(sets, present)
         requests = Requests(
             bounds=np.append(0, np.tile(np.diff(bounds), runs).cumsum()),
-            arms=(self._first_arms[:, None] + menus.arms[places]).ravel(),
+            arms=(self._first_arms[:, None] + sets.arms[places]).ravel(),
             values=self._counts.values_of(np.arange(runs).repeat(len(present)), np.tile(present, runs)),
-            bids=None if self._bids is None else np.tile(self._bids[menus.arms[places]], runs),
+            bids=None if self._bids is None else np.tile(self._bids[sets.arms[places]], runs),
         )
         chances = shares(learn(self._counts.evidence(self._now)), max(round(decisions / len(present)), 1), requests)
         return chances.reshape(runs, -1)[:, places.searchsorted(choice)]
@@ -72,7 +72,7 @@ class Runs:
         """Count the rows that each run kept. Their clicks count once their delay has passed."""
         log, (run, place) = self._log, times_kept.nonzero()
         row, choice = batch[place], log.choice[batch[place]]
-        arm = self._first_arms[run] + log.menus.arms[choice]
+        arm = self._first_arms[run] + log.eligible.arms[choice]
         shown = Impressions(arm, self._request[choice], self._time[row], times_kept[run, place])
 
         def outcomes(measure: Measure, each: Ints, value: Ints) -> Outcomes:

@@ -14,9 +14,9 @@ import numpy as np
 
 from armwise.arrays import Floats, Ints
 from armwise_producer.evaluation.estimate import (
-    Estimate,
     Interval,
-    Mass,
+    PolicyEstimate,
+    Weights,
     highest_reward,
     sampling_doubts,
     weighted_interval,
@@ -27,7 +27,7 @@ _MOST_UNSEEN = 0.1  # of a policy's traffic; past that an interval says nothing
 
 
 class Target(NamedTuple):
-    """A fixed policy: its probability at some places of the log's menus, and none at the others."""
+    """A fixed policy: its probability at some places of the log's eligible sets, and none at the others."""
 
     places: Ints
     chances: Floats
@@ -35,13 +35,13 @@ class Target(NamedTuple):
 
 
 class Weighting:
-    """A log summed for each place in its menus, after which a policy costs nothing for each row."""
+    """A log summed for each place in its eligible sets, after which a policy costs nothing for each row."""
 
     def __init__(self, log: Decisions, rewards: Floats) -> None:
         self._log, self._highest = log, highest_reward(rewards)
-        places, owner = len(log.menus.arms), log.menus.owner
-        self._menu_rows = np.bincount(owner, np.bincount(log.choice, minlength=places))
-        self._offered = self._menu_rows[owner]
+        places, owner = len(log.eligible.arms), log.eligible.owner
+        self._set_rows = np.bincount(owner, np.bincount(log.choice, minlength=places))
+        self._offered = self._set_rows[owner]
         inverse = 1 / log.propensity
         clicked = inverse * (rewards / self._highest)
         parts = inverse - clicked, clicked  # of each row's weight: a miss, and a click
@@ -50,12 +50,12 @@ class Weighting:
         self._weight_squares = np.bincount(log.choice, inverse**2, places)
         self._heaviest = np.zeros(places)
         np.maximum.at(self._heaviest, log.choice, inverse)
-        by_arm = np.argsort(log.menus.arms, kind="stable")
-        self._arm_places = np.split(by_arm, np.cumsum(np.bincount(log.menus.arms))[:-1])
+        by_arm = np.argsort(log.eligible.arms, kind="stable")
+        self._arm_places = np.split(by_arm, np.cumsum(np.bincount(log.eligible.arms))[:-1])
 
     def uniform(self) -> Target:
-        menus = self._log.menus
-        return Target(np.arange(len(menus.arms)), 1 / np.diff(menus.bounds)[menus.owner], len(self._log))
+        sets = self._log.eligible
+        return Target(np.arange(len(sets.arms)), 1 / np.diff(sets.bounds)[sets.owner], len(self._log))
 
     def always(self, arm: int) -> Target:
         """One arm, on the rows where it was eligible."""
@@ -63,20 +63,20 @@ class Weighting:
         return Target(places, np.ones(len(places)), int(self._offered[places].sum()))
 
     def following(self, chances: Floats, served: Ints) -> Target:
-        """A probability for every place, on the rows of the menus that are `served`."""
-        return Target(np.arange(len(chances)), chances, int(self._menu_rows[served].sum()))
+        """A probability for every place, on the rows of the eligible sets that are `served`."""
+        return Target(np.arange(len(chances)), chances, int(self._set_rows[served].sum()))
 
-    def estimate(self, target: Target) -> Estimate:
+    def estimate(self, target: Target) -> PolicyEstimate:
         places, chances, rows = target
-        _, arm = np.unique(self._log.menus.arms[places], return_inverse=True)
+        _, arm = np.unique(self._log.eligible.arms[places], return_inverse=True)
         totals, squares = self._totals[places] * chances[:, None], self._squares[places] * chances[:, None] ** 2
-        weights = Mass(float(totals.sum()), float(self._weight_squares[places] @ chances**2))
+        weights = Weights(float(totals.sum()), float(self._weight_squares[places] @ chances**2))
         if not weights.squares:
-            return Estimate(rows, None, None, 0.0, ["arms missing"], None)
+            return PolicyEstimate(rows, None, None, 0.0, ["arms missing"], None)
 
         due, found = np.bincount(arm, self._offered[places] * chances), np.bincount(arm, totals.sum(axis=1))
         scale = np.divide(due, found, out=np.zeros(len(due)), where=found > 0)[arm] / rows
-        misses, clicks = map(Mass, (scale @ totals).tolist(), (scale**2 @ squares).tolist())
+        misses, clicks = map(Weights, (scale @ totals).tolist(), (scale**2 @ squares).tolist())
         heaviest = float((self._heaviest[places] * chances * scale).max())
         unseen = max(1 - misses.total - clicks.total, 0.0)
 
@@ -90,6 +90,6 @@ class Weighting:
         if unseen > 0.001:
             doubts.append("arms missing")
         earned, given = self._highest * float(totals[:, 1].sum()), bounds if unseen <= _MOST_UNSEEN else None
-        return Estimate(
+        return PolicyEstimate(
             rows, earned / rows, earned / weights.total, weights.effective_rows, doubts, given, self._highest
         )

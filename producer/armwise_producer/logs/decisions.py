@@ -18,7 +18,7 @@ from armwise_producer.logs.columns import Columns, constant_propensity
 from armwise_producer.logs.delays import DelayColumn
 from armwise_producer.logs.details import CAMPAIGN, Details
 from armwise_producer.logs.layout import CONTEXT, LogTable
-from armwise_producer.logs.names import Codes, Menus, Names
+from armwise_producer.logs.names import Codes, EligibleSets, Names
 from armwise_producer.tables import cells
 from armwise_producer.tables.sheet import ROW
 from armwise_producer.tables.table import Batch
@@ -35,8 +35,8 @@ class Decisions:
     """What is None is not in the log, or was not asked for."""
 
     arms: list[str]
-    menus: Menus
-    choice: Ints  # a place in `menus.arms`, which tells both the arm shown and the arms that were eligible
+    eligible: EligibleSets
+    choice: Ints  # a place in `eligible.arms`, which tells both the arm shown and the arms that were eligible
     click: Bools
     propensity: Floats
     time: Ints | None = None  # epoch milliseconds
@@ -59,15 +59,15 @@ def read_decisions(log: LogTable, *, timed: bool, features: Sequence[str] = ()) 
     names = Names(log)
     details = Details(log, ["position", "bid", "conversions", "revenue"], [*features, *log.exported_features()])
     values = _Reader(log, names, details, weighed=True, timed=timed).read()
-    menus, arms, rows = names.menus(), names.arms(), values.pop(ROW, None)
-    choice = menus.places(values.pop("menu"), arm := values.pop("arm"))
+    sets, arms, rows = names.eligible_sets(), names.arms(), values.pop(ROW, None)
+    choice = sets.places(values.pop("set"), arm := values.pop("arm"))
     if rows is not None and len(stray := np.flatnonzero(choice < 0)):
         raise ArmwiseError(
             f"{log.table.sheet.name}, row {rows[stray[0]]}: arm {arms[arm[stray[0]]]!r} is not among the row's "
             "eligible arms; mend the list or remove the row"
         )
     context = {key.removeprefix(CONTEXT): Feature([*texts], values.pop(key)) for key, texts in details.values.items()}
-    return Decisions(arms, menus, choice, features=context, **values)
+    return Decisions(arms, sets, choice, features=context, **values)
 
 
 def read_impressions(log: LogTable, names: Names, details: Details) -> dict[str, NDArray[Any]]:
@@ -135,10 +135,10 @@ class _Reader:
         elif self._propensity is not None:
             values["propensity"] = np.full(len(batch), self._propensity)
         if "propensity" in values:
-            values["menu"] = np.zeros(len(batch), np.int32)
+            values["set"] = np.zeros(len(batch), np.int32)
         read = self._details.read(batch)
         if self._columns.eligible is not None:
-            read |= {"menu": self._names.menu_codes(batch, self._columns.eligible), ROW: batch.frame[ROW]}
+            read |= {"set": self._names.set_codes(batch, self._columns.eligible), ROW: batch.frame[ROW]}
         read["arm"] = self._names.arm_codes(batch, self._columns.arm)
         return values | {key: column.to_numpy() for key, column in read.items()}
 

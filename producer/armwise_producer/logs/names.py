@@ -16,15 +16,15 @@ from armwise_producer.logs.layout import LogTable
 from armwise_producer.tables import cells
 from armwise_producer.tables.table import Batch, fold
 
-MAX_MENUS = 500_000
+MAX_SETS = 500_000
 
 Codes = NDArray[np.int32]
 
 _decode_list = msgspec.json.Decoder(list[str | int]).decode
 
 
-class Menus(NamedTuple):
-    """The lists of arms that decisions were made among. List `m` is `arms[bounds[m] : bounds[m + 1]]`, in order."""
+class EligibleSets(NamedTuple):
+    """The sets of arms that decisions were made among. Set `m` is `arms[bounds[m] : bounds[m + 1]]`, in order."""
 
     bounds: Ints
     arms: Ints
@@ -33,23 +33,23 @@ class Menus(NamedTuple):
     def owner(self) -> Ints:
         return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
 
-    def places(self, menu: Codes, arm: Codes) -> Ints:
-        """Where in `arms` each decision's arm stands within its menu, or -1."""
+    def places(self, set_number: Codes, arm: Codes) -> Ints:
+        """Where in `arms` each decision's arm stands within its set, or -1."""
         if len(self.bounds) == 2:
             return arm.astype(np.int64)
-        listed, wanted = self.owner * MAX_ARMS + self.arms, menu * np.int64(MAX_ARMS) + arm
+        listed, wanted = self.owner * MAX_ARMS + self.arms, set_number * np.int64(MAX_ARMS) + arm
         places = np.searchsorted(listed, wanted).clip(max=len(listed) - 1)
         return np.where(listed[places] == wanted, places, -1)
 
 
 class Names:
-    """Arms are numbered as they are first shown. Menu 0 is every arm that was."""
+    """Arms are numbered as they are first shown. Eligible set 0 is every arm that was."""
 
     def __init__(self, log: LogTable, *, campaigns: bool = False) -> None:
         self._log, self._table = log, log.table
         self._most = MAX_PARTITION_ARMS if campaigns else MAX_ARMS
         self._arms: dict[str, int] = {}
-        self._menus: dict[str, int] = {"": 0}
+        self._sets: dict[str, int] = {"": 0}
         self._listed: list[list[str]] = []
         self._shared: dict[str | int, str] = {}  # one copy of each listed name
 
@@ -68,19 +68,17 @@ class Names:
 
         return coded(batch, column, code)
 
-    def menu_codes(self, batch: Batch, column: int) -> pl.Series:
+    def set_codes(self, batch: Batch, column: int) -> pl.Series:
         def code(written: str) -> int:
-            if (key := "" if written.strip() in ("", "NA", "null") else written) not in self._menus:
-                if len(self._menus) > MAX_MENUS:
-                    raise ValueError(
-                        f"is one more than the {MAX_MENUS:,} different lists that a log may have; split it"
-                    )
+            if (key := "" if written.strip() in ("", "NA", "null") else written) not in self._sets:
+                if len(self._sets) > MAX_SETS:
+                    raise ValueError(f"is one more than the {MAX_SETS:,} different lists that a log may have; split it")
                 try:
                     self._listed.append([self._listed_name(name) for name in _decode_list(written)])
                 except msgspec.DecodeError:
                     raise ValueError('is not a list of arms; write it in JSON, like ["Ad 1", "Ad 5"]') from None
-                self._menus[key] = len(self._menus)
-            return self._menus[key]
+                self._sets[key] = len(self._sets)
+            return self._sets[key]
 
         return coded(batch, column, code)
 
@@ -95,13 +93,13 @@ class Names:
             self._table.note(f"{arm!r} is read as an arm's name, though it may stand for a missing one")
         return list(self._arms)
 
-    def menus(self) -> Menus:
+    def eligible_sets(self) -> EligibleSets:
         if never := [name for name in self._shared.values() if name not in self._arms]:
             self._table.note(f"eligible arms that were never shown, such as {never[0][:60]!r}, are left out")
-        menus = [sorted({self._arms[name] for name in listed if name in self._arms}) for listed in self._listed]
-        menus.insert(0, list(self._arms.values()))
-        arms = np.fromiter((arm for menu in menus for arm in menu), np.int64)
-        return Menus(np.cumsum([0, *map(len, menus)]), arms)
+        sets = [sorted({self._arms[name] for name in listed if name in self._arms}) for listed in self._listed]
+        sets.insert(0, list(self._arms.values()))
+        arms = np.fromiter((arm for arms in sets for arm in arms), np.int64)
+        return EligibleSets(np.cumsum([0, *map(len, sets)]), arms)
 
     def _listed_name(self, written: str | int) -> str:
         if written not in self._shared:

@@ -32,7 +32,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Results:
     plan: Plan
     seed: int
     runs: list[Run]
@@ -64,7 +64,7 @@ class Outcome:
         return f"{run.total / baseline - 1:+.0%}" if baseline and run.policy != "uniform" else ""
 
 
-def run_demo(plans: Sequence[Plan], seed: int) -> Outcome:
+def run_demo(plans: Sequence[Plan], seed: int) -> Results:
     played, status = play_embedded(plans, seed)
     runs = []
     for plan, rounds in zip(plans, played, strict=True):
@@ -72,7 +72,7 @@ def run_demo(plans: Sequence[Plan], seed: int) -> Outcome:
         arms = [campaign["arms"][arm] for arm in plan.matrix.arms]
         impressions, clicks = np.transpose([(arm["impressions"], arm["clicks"]) for arm in arms])
         runs.append(Run(campaign["policy"], *rounds, impressions, clicks))
-    return Outcome(plans[0], seed, runs, status)
+    return Results(plans[0], seed, runs, status)
 
 
 def play_embedded(plans: Sequence[Plan], seed: int, least_step: int = 1) -> tuple[list[Rounds], Status]:
