@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from armwise.errors import ArmwiseError
 from armwise_app.commands.compare import compare as command
-from armwise_producer.scenario import SHIPPED
+from armwise_producer.scenario import SHIPPED, read_scenario
 from armwise_producer.simulation.contenders import CONTENDERS
 from tests.demo.matrices import MACHINES, machines, plain_ucb, write_matrix
 
@@ -58,11 +58,25 @@ def test_degenerate_scenarios_run(compare, scenario, arms):
     assert json.loads(done.stdout)["policies"]["thompson"]["clicks"]["mean"] <= 1
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_market_in_which_next_to_nothing_can_happen_runs(compare, scenario):
+    arms = [{"ctr": 1, "conversion_rate": 1, "order_value": 1, "bid": 1, "only": {"os": ["ios"]}, "until_s": 500}]
+    arms.append({"ctr": 0, "bid": 2, "only": {"os": []}, "bots": {"share": 1, "retracted_after_s": 1}})
+    market = {"goal": "revenue", "slots": [1, 1, 0], "features": {"os": {"ios": {"factor": 0}, "tv": {}}}}
+    done = compare(scenario(campaigns=[{"arms": arms}], refresh_s=300, **market), "--runs", 1, "--json", *EVERY_POLICY)
+    assert {score["regret"]["mean"] for score in json.loads(done.stdout)["policies"].values()} == {0}
+
+
 @pytest.mark.parametrize("name", SHIPPED)
-def test_a_shipped_scenario_can_be_printed_and_run_from_the_copy(compare, tmp_path, name):
+def test_a_shipped_scenario_can_be_printed_and_run(compare, tmp_path, name):
     (tmp_path / "copy.yaml").write_text(compare(name, "--print").stdout)
-    flags = "--policy", "uniform", "--runs", 1, "--seed", 1, "--json"
-    assert compare("copy.yaml", *flags).stdout == compare(name, *flags).stdout
+    assert read_scenario(tmp_path / "copy.yaml") == read_scenario(SHIPPED[name])
+    assert (
+        json.loads(compare(name, "--policy", "uniform", "--runs", 1, "--json").stdout)["policies"]["uniform"]["regret"][
+            "mean"
+        ]
+        > 0
+    )
 
 
 @pytest.mark.parametrize(("delay", "click_batch"), [(0, 1), (13, 10)])
@@ -116,6 +130,10 @@ def test_a_matrix_teaches_nothing_before_its_first_click_is_reported(compare, tm
             "did you mean 'ios'",
         ),
         ({"features": {name: {value: {} for value in range(30)} for name in "abc"}}, "under 16,000 combinations"),
+        (
+            {"slots": [1] * 9, "impressions": 10**7, "campaigns": [{"arms": [{"ctr": 0}] * 50}]},
+            "too many different slates",
+        ),
         ({"slots": [0.5, 1]}, "best slot first"),
         ({"campaigns": [{"arms": [{"ctr": 0.1, "bid": 1}, {"ctr": 0.1}]}]}, "give each a bid"),
         ({"campaigns": [{"arms": [{"ctr": 0.1, "bid": -1}]}]}, "campaigns.0.arms.0.bid"),

@@ -27,10 +27,11 @@ MAX_IMPRESSIONS = 10**12
 MAX_REFRESHES = 100_000
 MAX_TOTAL_ARMS = 100_000  # here and below, an arm counts once for each segment and slot
 MAX_ARM_REFRESHES = 200_000_000
+MAX_SLATE_OFFERS = 10_000_000  # in one refresh: the arms offered for the last slot, after each distinct beginning
 MAX_CLICKS = 30_000_000  # each is drawn by itself
 
 Money = Annotated[float, Field(ge=1e-6, le=1e6)]
-Shocks = Annotated[tuple[Shock, ...], Field(max_length=100)]
+Shocks = Annotated[tuple[Shock, ...], Field(max_length=50)]
 FeatureValues = Annotated[dict[Name, FeatureValue], Field(min_length=1, max_length=MAX_FEATURE_VALUES)]
 
 
@@ -91,7 +92,8 @@ class Scenario(Part):
     def most_runs(self) -> int:
         """How many times over the campaigns can be simulated within the limits."""
         arms = len(self.arms) * self.contexts
-        return int(min(MAX_TOTAL_ARMS / arms, MAX_ARM_REFRESHES / arms / self.refreshes, MAX_CLICKS / self._clicks))
+        by_arms = MAX_TOTAL_ARMS / arms, MAX_ARM_REFRESHES / arms / self.refreshes
+        return int(min(*by_arms, MAX_CLICKS / self._clicks, MAX_SLATE_OFFERS / self._slate_offers))
 
     def highest_rate(self, arm: Arm) -> float:
         """A bound on the arm's click rate at any time and in any context, with bots' clicks."""
@@ -102,6 +104,14 @@ class Scenario(Part):
         for shock in sorted([*self.shocks, *arm.shocks], key=lambda shock: shock.at_s):
             highest = max(highest, rate := rate * shock.factor)
         return min(highest + (arm.bots.share if arm.bots else 0), 1)
+
+    @property
+    def _slate_offers(self) -> int:
+        requests, slots = math.ceil(self.impressions / self.refreshes), len(self.slots)
+        sizes = [len(campaign.arms) for campaign in self.campaigns]
+        return sum(
+            arms * min(requests, self.contexts // slots * math.perm(arms, min(slots - 1, arms))) for arms in sizes
+        )
 
     @property
     def _clicks(self) -> float:
@@ -150,6 +160,10 @@ class Scenario(Part):
             raise ValueError(f"the features' values and the slots must make under {MAX_CONTEXTS:,} combinations")
         if self._clicks > MAX_CLICKS:
             raise ValueError(f"could earn over the limit of {MAX_CLICKS:,} clicks; use fewer impressions or campaigns")
+        if self._slate_offers > MAX_SLATE_OFFERS:
+            raise ValueError(
+                "too many different slates could be shown in one refresh; lower refresh_s, or use fewer slots"
+            )
         if not self.most_runs:
             raise ValueError(
                 f"over the limit of {MAX_TOTAL_ARMS:,} arms times segments and slots, or of {MAX_ARM_REFRESHES:,} of "
