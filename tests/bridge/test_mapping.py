@@ -188,6 +188,11 @@ def test_a_record_with_no_time_at_all_says_what_is_missing():
     assert problem == "the record has no time: it lacks 'at', and its producer set no Kafka timestamp"
 
 
+def test_keys_may_hold_any_character():
+    event = outcome({"réf": {'a "b"\\': 7}}, id='réf.a "b"\\')
+    assert event["id"] == "7"
+
+
 def test_arrays_of_events_and_json_inside_strings():
     events = [{"id": "a", "ad": "A"}, {"id": "b", "ad": "B"}]
     for record in events, json.dumps(events):

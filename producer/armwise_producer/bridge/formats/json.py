@@ -14,12 +14,12 @@ from armwise_producer.bridge.formats.decoder import HEADER_BYTES, Decoder, Names
 MAX_DOCUMENTS = 100_000  # in one record
 
 _LINE = re.compile(rb"\S[^\n]*")
-_LINE_WITH_AN_OBJECT = re.compile(rb'^\{ *"', re.MULTILINE)
+_LINE_WITH_AN_OBJECT = re.compile(rb'^[ \t]*\{[ \t]*"', re.MULTILINE)
 
 
 class JsonDecoder(Decoder):
     def __init__(self, names: Names) -> None:
-        self._parse = msgspec.json.Decoder(Any if names is None else _keeping(names)).decode
+        self._parse = msgspec.json.Decoder(_keeping(names)).decode
 
     def decode(self, value: bytes) -> Sequence[Any]:
         try:
@@ -76,8 +76,10 @@ def _bounded(documents: list[Any]) -> list[Any]:
     return documents
 
 
-def _keeping(names: frozenset[str]) -> Any:
+def _keeping(names: Names) -> Any:
     """The type of any JSON value, in whose objects msgspec skips all other keys. That is several times as fast."""
+    if names is None or not all(map(str.isascii, names)):  # msgspec does not find a TypedDict's key unless it is ASCII
+        return Any
     kept: Any = TypedDict("kept", dict.fromkeys(names, Any), total=False)  # type: ignore[misc]
     single = kept | str | int | float | bool | None
     value = single | list[single | list[Any]]
