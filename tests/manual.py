@@ -24,6 +24,7 @@ def run_examples(page, armwise, folder):
     """In order, and beside a server if they call one. A consumer must be running."""
     port, examples = free_port(), "".join(code for _, code in blocks(page))
     token = {"ARMWISE_TOKEN": "the-token-that-compose-made"} if "$ARMWISE_TOKEN" in examples else {}
+    token |= {"ARMWISE_ADMIN_TOKEN": "the-admin-token"} if "$ARMWISE_ADMIN_TOKEN" in examples else {}
     if "localhost:8000" in examples:
         armwise.start("serve", "--port", port, env=token)
         wait_until(lambda: answers(f"http://127.0.0.1:{port}/readyz"), "the server")

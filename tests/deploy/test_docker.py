@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import subprocess
+import time
 
 import httpx
 import pytest
@@ -25,7 +26,7 @@ class Cluster:
         self._project = f"armwise-test-{secrets.token_hex(4)}"
         kafka, redis, serve = free_port(), free_port(), free_port()
         ours = {"KAFKA_PORT": kafka, "REDIS_PORT": redis, "SERVE_PORT": serve, "DATA_DIR": data, "ARMWISE_TOKEN": ""}
-        self._env = os.environ | {name: str(value) for name, value in ours.items()}
+        self._env = os.environ | {name: str(value) for name, value in ours.items()} | {"ARMWISE_ADMIN_TOKEN": ""}
         self.settings = Settings(kafka=f"localhost:{kafka}", redis_url=f"redis://localhost:{redis}/0")
         self.url = f"http://localhost:{serve}"
 
@@ -40,8 +41,8 @@ class Cluster:
     def armwise(self, *arguments):
         return self("run", "--rm", "-T", "armwise", *arguments)
 
-    def token(self):
-        return self("exec", "-T", "serve", "cat", "token").strip()
+    def token(self, file="token"):
+        return self("exec", "-T", "serve", "cat", file).strip()
 
 
 def counts(status, campaign):
@@ -97,6 +98,15 @@ def test_the_dashboard_takes_only_the_generated_token(cluster):
     assert httpx.get(cluster.url, auth=("", cluster.token())).status_code == 200
 
 
+def test_only_the_generated_admin_token_steers(cluster):
+    def create(token):
+        return httpx.post(
+            f"{cluster.url}/v1/campaign", json={"action": "create", "campaign": "new"}, auth=("", token), timeout=30
+        )
+
+    assert [create(cluster.token(file)).status_code for file in ("token", "admin-token")] == [403, 200]
+
+
 def test_ports_are_published_on_loopback_only(cluster):
     containers = map(json.loads, cluster("ps", "--format", "json").splitlines())
     published = [port["URL"] for container in containers for port in container["Publishers"] if port["PublishedPort"]]
@@ -111,13 +121,17 @@ def test_the_image_has_the_fast_reader_and_does_not_run_as_root(cluster):
 def test_the_live_profile_shows_a_campaign_learning(cluster):
     cluster("--profile", "live", "up", "--wait")
 
-    def has_a_favourite():
-        status = cluster("exec", "-T", "consumer", "armwise", "status", "--json")
-        shown = [shown for shown, _ in counts(status, "live").values()]
-        return sum(shown) > 2000 and max(shown) > sum(shown) / 3
+    token = cluster.token()
+
+    def has_learned():
+        time.sleep(1)
+        answer = httpx.get(f"{cluster.url}/v1/status?campaign=live&by=device", auth=("", token), timeout=30)
+        segments = answer.json()["campaigns"]["live"]["segments"] if answer.is_success else []
+        sure = {(s["value"], name) for s in segments for name, arm in s["arms"].items() if arm["best"] > 0.8}
+        return {("mobile", "City nights"), ("desktop", "Family trip")} <= sure
 
     try:
-        wait_until(has_a_favourite, "one of the ten arms to get a third of the traffic", timeout=240)
+        wait_until(has_learned, "each device to have its own winner", timeout=400)
     finally:
         cluster("stop", "traffic")
 

@@ -206,8 +206,8 @@ def _best(beliefs: Beliefs) -> Floats:
 
 
 def _sums(totals: Totals, cuts: list[int]) -> list[Counts]:
-    columns = [*(column.tolist() for column in totals[:3]), totals.revenue]
-    return [counts_of(*(sum(column[start:end]) for column in columns)) for start, end in pairwise(cuts)]
+    columns = np.array([[0, *column] for column in (*(c.tolist() for c in totals[:3]), totals.revenue)], object)
+    return [counts_of(*sums) for sums in np.diff(columns.cumsum(axis=1)[:, cuts]).T.tolist()]
 
 
 def _delays(beliefs: Beliefs, seen: Buckets, delay: Delay) -> dict[int, DelayStatus]:
