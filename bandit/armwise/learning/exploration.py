@@ -24,13 +24,13 @@ _FUTURE = 0.3  # the share of a campaign's events so far that is added to its st
 _TURNOVER = 2.0
 _FIRST_BONUS = 1.0  # an untried arm gets this too, in case it is far better than the rest or its bid hides that
 _FIRST_TRIAL = 2.0  # the trial at which that has fallen to 1/e
-_STAKE_FOR_EACH = 30.0  # it is less where the stake is under this for each live arm
+_STAKE_FOR_EACH = 100.0  # it is less where the stake is under this for each live arm
 
 _NOISE = 0.25  # the share of a well-tried arm's standard deviation that stays in its draw
 _FAIR_TRIAL = 0.27  # the trial at which half of the rest of the variance has gone
 _TIE = 0.015  # arms that are about this close share the traffic until they are told apart
 
-_APPEAL_BONUS = 0.2
+_APPEAL_BONUS = 0.3
 _VALUE_STAKE = 0.2  # the share of the stake that is taken to ride on one value of a feature
 _APPEAL_NOISE = 0.2
 
