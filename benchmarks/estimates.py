@@ -3,7 +3,7 @@
 import numpy as np
 
 from armwise.learning.beliefs import learn
-from armwise.policies.quadrature import chance_of_best
+from armwise.policies.normal import chance_of_best
 from armwise_app.terminal import print_table
 from armwise_producer.simulation.contenders import CONTENDERS
 from armwise_producer.simulation.play import play
@@ -45,7 +45,7 @@ def claimed_and_found(scenario):
     beliefs = play(world, CONTENDERS["delayed-thompson"], 0).beliefs
     shape = len(world.bounds) - 1, -1
     chances, rates = (
-        chance_of_best(beliefs.alpha, beliefs.beta, world.bounds).reshape(shape),
+        chance_of_best(*beliefs.goal, world.bounds).reshape(shape),
         world.rates.reshape(shape),
     )
     right = rates[np.arange(len(rates)), chances.argmax(axis=1)] == rates.max(axis=1)
