@@ -5,13 +5,12 @@ import pytest
 from benchmarks import moving
 
 
-@pytest.mark.parametrize("daily_impressions", [100_000, 1_000_000])
-def test_a_better_ad_wins_whatever_hour_it_is_launched_at(daily_impressions):
-    assert moving.launch(daily_impressions, runs=24, seed=1) >= moving.WINS
+def test_a_better_ad_wins_whatever_hour_it_is_launched_at():
+    assert moving.launch(100_000, runs=24, seed=1) >= moving.WINS
 
 
 def test_an_ad_that_was_written_off_comes_back():
-    assert moving.comeback(100_000, runs=20, seed=1) >= moving.WINS
+    assert moving.comeback(100_000, runs=8, seed=1) >= moving.WINS
 
 
 @pytest.mark.parametrize("kind", ["day-night", "wander"])

@@ -21,7 +21,8 @@ from armwise.learning.rates import Appeal
 _BONUS = 0.24  # standard deviations, for each factor of e by which the stake exceeds what is known of the arm
 _LEAST_STAKE = 1000.0  # events
 _FUTURE = 0.3  # the share of a campaign's events so far that is added to its stake
-_TURNOVER = 2.0
+_TURNOVER = 2.0  # what each retired arm adds to the stake's divisor
+
 _FIRST_BONUS = 1.0  # an untried arm gets this too, in case it is far better than the rest or its bid hides that
 _FIRST_TRIAL = 2.0  # the trial at which that has fallen to 1/e
 _STAKE_FOR_EACH = 100.0  # it is less where the stake is under this for each live arm
@@ -29,10 +30,11 @@ _STAKE_FOR_EACH = 100.0  # it is less where the stake is under this for each liv
 _NOISE = 0.25  # the share of a well-tried arm's standard deviation that stays in its draw
 _FAIR_TRIAL = 0.27  # the trial at which half of the rest of the variance has gone
 _TIE = 0.015  # arms that are about this close share the traffic until they are told apart
+_WIDEST = 4.0  # the largest variance of a draw
 
-_APPEAL_BONUS = 0.3
+_APPEAL_BONUS = 0.3  # the share of the bonus that doubt about a value's appeal earns
 _VALUE_STAKE = 0.2  # the share of the stake that is taken to ride on one value of a feature
-_APPEAL_NOISE = 0.2
+_APPEAL_NOISE = 0.2  # the share of its standard deviation that stays in the draw
 
 _TRUSTED_TRIALS = 4000  # so many may be outstanding for an arm that has earned nothing,
 _TRUSTED_EVENTS = 4.0  # or more, if it takes more to earn this at the usual rate
@@ -71,7 +73,7 @@ def explore(names: Names, goal: Goal) -> Explored:
     noise += np.minimum(variance - noise, _TIE**2)
     # If an arm that earns nothing holds the traffic, only another arm's event can restart the feed's clock.
     noise *= 1 + stalled / (exposed + _TRUSTED_EVENTS / rate)
-    drawn = Normal(scores - waits * np.log(_WAITING), np.minimum(noise, 4.0))
+    drawn = Normal(scores - waits * np.log(_WAITING), np.minimum(noise, _WIDEST))
     return Explored(drawn.take(slice(arms)), drawn.take(slice(arms, None)), _appeal(goal.appeal, settled, stake))
 
 

@@ -59,7 +59,10 @@ def fit_rates(names: Names, now: Ints, by_arm: Observed, by_cell: Observed, prio
 
     posterior = prior.after(*_restated(fit, full_variance))
     level_variance = np.where(given[owner], posterior.log_normal().variance, full_variance) - arms.variance
-    return Rates(*arms, level_variance, posterior, fit.history, *untried, *effects[2:])
+    by_context = effects.appeal, effects.appeal_spread, effects.value_effect, effects.position_effect
+    return Rates(
+        arms.mean, arms.variance, level_variance, posterior, fit.history, untried.mean, untried.variance, *by_context
+    )
 
 
 def _restated(fit: Quality, variance: Floats) -> tuple[Floats, Floats]:

@@ -24,7 +24,8 @@ class Steps:
         started[-1] = True  # an untried arm starts now
         self._first = np.diff(started, axis=0, prepend=False)
         self.days = gaps[:, owner] * (started & ~self._first)
-        self._opening = reduce_by(np.maximum, started.T * 1.0, owner, gaps.shape[1]).T.cumsum(axis=0) <= 1
+        any_started = reduce_by(np.maximum, started.T.astype(np.float64), owner, gaps.shape[1]).T
+        self._opening = any_started.cumsum(axis=0) <= 1  # each campaign's first period, and the empty ones before it
         self.spread, self.drift = np.full(gaps.shape[1], priors.spread**2), np.full(gaps.shape[1], priors.drift**2)
         self._jumps, self._shocks = np.zeros(shown.shape), np.zeros(gaps.shape)
 
@@ -54,9 +55,8 @@ class Steps:
         arm_odds, arm_sizes = _test(arms, priors.jumps_a_day * self.days + priors.outliers * self._first, priors.jump)
         level_odds, level_sizes = _test(level, priors.shocks_a_day * self._gaps * ~self._opening, priors.shock)
         strongest = np.maximum(reduce_by(np.maximum, arm_odds.T, self._owner, len(self.drift)).T, level_odds)
-        rival = np.maximum.reduce(
-            [strongest, strongest[np.r_[0, : len(strongest) - 1]], strongest[np.r_[1 : len(strongest), -1]]]
-        )
+        padded = np.concatenate([strongest[:1], strongest, strongest[-1:]])
+        rival = np.maximum(strongest, np.maximum(padded[:-2], padded[2:]))
         self._jumps = np.maximum(self._jumps, _weight(arm_odds, rival[:, self._owner]) * arm_sizes)
         self._shocks = np.maximum(self._shocks, _weight(level_odds, rival) * level_sizes)
 
