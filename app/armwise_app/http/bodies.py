@@ -119,6 +119,7 @@ class Shown(Impression, tag="impression"):
     bid: Annotated[Raw, Meta(description="What one unit of the goal pays for the arm.")] = field(default_factory=Raw)
     fallback: Annotated[Raw, Meta(description="True if no policy chose the arm.")] = field(default_factory=Raw)
     above: Annotated[Raw, Meta(description="A list of the arms in higher slots.")] = field(default_factory=Raw)
+    backfill: Annotated[Raw, Meta(description="True if it was never counted before.")] = field(default_factory=Raw)
 
 
 Event = Shown | Click | Conversion | Retraction
