@@ -12,6 +12,7 @@ RUNS = [
     "http_choose",
     "replay rates",
     "wide",
+    "dashboard",
     "evaluate speed",
     "bridge",
     "startup",

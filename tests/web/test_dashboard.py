@@ -208,13 +208,13 @@ def test_the_first_line_the_segments_and_the_marks_tell_the_story(page, server):
 
     page.get_by_role("link", name="Report").click()
     page.get_by_label("Time zone").fill("Mars")
-    press(page, "Show")
+    press(page, "Download CSV")
     expect(page.get_by_role("alert")).to_contain_text("no zone 'Mars'")
     page.get_by_label("Time zone").fill("+02:00")
     press(page, "Show")
     expect(tile(page, "Impressions")).to_have_text("4,001")
     with page.expect_download() as download:
-        page.get_by_role("link", name="Download CSV").click()
+        page.get_by_role("button", name="Download CSV").click()
     header, *rows = download.value.path().read_text("utf-8-sig").splitlines()
     assert header.startswith("day,arm,impressions") and sum(int(row.split(",")[2]) for row in rows) == 4001
 

@@ -30,12 +30,13 @@ def test_a_pause_and_a_stop_need_no_consumer_and_end_up_in_the_log_in_order(stee
     assert (receipt.applied, receipt.in_force, served(pipeline)) == (False, True, {"C"})
     steer.perform(actions.Stop(campaign="suv"))
     assert served(pipeline) == {"House"}
-    steer.perform(actions.Start(campaign="suv"))
-    steer.perform(actions.Resume(["B"], campaign="suv"))
+    assert steer.perform(actions.Start(campaign="suv")).in_force
+    assert steer.perform(actions.Resume(["B"], campaign="suv")).in_force
     assert served(pipeline) == {"B", "C"}
     assert not steer.perform(actions.Add(["D"], campaign="suv")).in_force
 
     pipeline.drain()
+    assert not steer.perform(actions.Resume(["A"], campaign="suv")).in_force
     assert served(pipeline) == {"B", "C", "D"}
     assert [list(change.settings) for change in steer.view.history("suv")[1:]] == [
         *(["paused"], ["stopped"], ["stopped"], ["paused"], ["arms"])

@@ -10,7 +10,6 @@ from armwise_app.dashboard import widgets
 from armwise_app.dashboard.frame import campaign_heading
 from armwise_app.dashboard.visit import Visit, address
 from armwise_app.dashboard.widgets import badge, legible, named, nothing
-from armwise_app.steering.changes import is_takedown
 from armwise_app.steering.known import Known
 from armwise_app.steering.state import Entry
 from armwise_app.steering.wording import describe_pending
@@ -36,7 +35,7 @@ def marks(entries: Sequence[Entry]) -> list[Mark]:
 def pending_notices(known: Known) -> Iterator[str]:
     for note in known.pending[-_LATEST:]:
         change = legible(describe_pending(note))
-        if is_takedown(note):
+        if note.in_force:
             yield f"In force at the ad servers, though no consumer has applied it yet: {change}."
         else:
             yield f"Not in force until a consumer gets to it: {change}."

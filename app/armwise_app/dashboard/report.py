@@ -33,25 +33,25 @@ def report_page(visit: Visit, view: View) -> Markup:
         return campaign_heading(visit) + _range_form(visit, visit.query)
     asked, totals = found.asked, found.totals
     query = {"from": str(asked.first), "to": str(asked.last), "timezone": str(asked.zone), "by": asked.step}
-    download = tag("a", "Download CSV", href=address("report.csv", name=visit.name, **query), class_="button")
     tiles = ("Impressions", totals.impressions), ("Clicks", totals.clicks), ("Conversions", totals.conversions)
     return Markup().join(
         [
             campaign_heading(visit),
-            _range_form(visit, query, download),
+            _range_form(visit, query),
             stats(*((*tile, None) for tile in tiles), ("Revenue", f"{totals.revenue:,.2f}", None)),
             figure("Delivery", *_rows(visit, found), note=_NOTE, id="delivery"),
         ]
     )
 
 
-def _range_form(visit: Visit, query: dict[str, str], download: Markup | None = None) -> Markup:
+def _range_form(visit: Visit, query: dict[str, str]) -> Markup:
     fields = (
         field("From", "from", text_input("from", query.get("from", ""), type="date")),
         field("To", "to", text_input("to", query.get("to", ""), type="date")),
         field("Time zone", "timezone", text_input("timezone", query.get("timezone", ""), placeholder="Europe/Berlin")),
         field("By", "by", select("by", query.get("by", ""), ("day", "hour"))),
     )
+    download = tag("button", "Download CSV", formaction=address("report.csv"))
     buttons = tag("p", tag("button", "Show", class_="primary"), download, class_="buttons")
     return figure("Range", tag("form", hidden(name=visit.name), tag("div", *fields, class_="fields range"), buttons))
 

@@ -96,7 +96,7 @@ class Steering:
                 add_pending(self.store, home, some)
         except ArmwiseError:  # the log has the changes, which is what counts
             return positions, False
-        return positions, all(map(is_takedown, notes))
+        return positions, all(note.in_force for note in notes)
 
     def _receipt(self, changes: Sequence[Control], positions: list[Position], in_force: bool, done: str) -> Receipt:
         applied = False
@@ -108,7 +108,7 @@ class Steering:
         if applied:
             self._check_taken([change for change in changes if isinstance(change, Configure)])
         elif in_force:
-            done += " Clients obey that within two seconds; status shows it when a consumer runs and gets to it."
+            done += " Clients obey that within two seconds, although no consumer has applied it yet."
         else:
             done += " It takes effect when a consumer runs and gets to it."
         return Receipt(applied, applied or in_force, done)
@@ -130,24 +130,23 @@ class Steering:
         return [c if isinstance(c, Delete | Refit) or c.by else replace(c, by=self._by) for c in changes]
 
 
-def is_takedown(note: Pending) -> bool:
-    """Whether the change does nothing but what clients read from its note."""
-    change = msgspec.json.decode(note.change, type=dict[str, object])
-    only_stops = change.get("set") in (None, {"stopped": True}) and not change.keys() & {"add", "resume"}
-    return bool(note.pause or note.stopped) and only_stops
-
-
 def _note(change: Control, known: Known) -> Pending:
     """The note on a change, which has no offset yet."""
     brief = Totals(change.campaign, change.id) if isinstance(change, Totals) else change
     note = Pending(change.campaign, 0, now_ms(), msgspec.Raw(encode(brief)))
     if isinstance(change, Delete):
-        note.stopped = True
+        note.stopped = note.in_force = True
     elif isinstance(change, Configure):
         new = known.configured(change)
         note.pause = sorted(known.live.union(change.pause) - new.live)
         note.resume = sorted(new.live.intersection(known.arms).difference(known.live).union(change.resume))
         note.stopped = new.settings.stopped if "stopped" in change.set else None
+        # A note can take an arm or the campaign out of service, and undo that. It cannot undo what was applied.
+        only_switches = (
+            not change.add and change.set.keys() <= {"stopped"} and bool(change.set or note.pause or note.resume)
+        )
+        lifts_applied = not all(known.applied.live(note.resume)) or (note.stopped is False and known.applied.stopped)
+        note.in_force = only_switches and not lifts_applied
     return note
 
 

@@ -22,6 +22,7 @@ class Known(NamedTuple):
     arms: tuple[str, ...] = ()  # declared or seen
     revision: int = 0
     pending: tuple[Pending, ...] = ()  # the changes above that no consumer has applied yet
+    applied: Campaign = Campaign()  # the settings without those
 
     @property
     def live(self) -> set[str]:
@@ -31,7 +32,8 @@ class Known(NamedTuple):
         """The campaign after `change`, or ArmwiseError."""
         settings = self.settings.changed(change, self.arms)
         arms = tuple(dict.fromkeys([*self.arms, *settings.arms]))
-        return Known(settings, arms, self.revision + (settings != self.settings or not self.revision), self.pending)
+        revision = self.revision + (settings != self.settings or not self.revision)
+        return self._replace(settings=settings, arms=arms, revision=revision)
 
 
 def known_campaigns(view: View, names: Iterable[str]) -> dict[str, Known]:
@@ -41,7 +43,8 @@ def known_campaigns(view: View, names: Iterable[str]) -> dict[str, Known]:
     for name, summary, about, pending in view.standing(names):
         known = None
         if summary and about:
-            known = Known(read_settings(bytes(about.settings)), tuple(about.arms), summary.revision)
+            settings = read_settings(bytes(about.settings))
+            known = Known(settings, tuple(about.arms), summary.revision, applied=settings)
         for note in pending:
             with suppress(ArmwiseError):  # the consumer will reject it too
                 known = after(known, decode(note.change))
@@ -61,5 +64,5 @@ def after(known: Known | None, change: Line) -> Known | None:
 
 
 def unknown_campaign(view: View, name: str) -> UnknownCampaign:
-    advice = did_you_mean(name, view.summaries()) or "`armwise campaign list` shows those that there are"
+    advice = did_you_mean(name, view.summaries()) or "`armwise campaign list` shows those that a consumer has seen"
     return UnknownCampaign(f"there is no campaign {name!r}; {advice}")

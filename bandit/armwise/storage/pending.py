@@ -24,6 +24,7 @@ class Pending(Struct, omit_defaults=True):
     offset: int
     time: int  # when it was sent
     change: msgspec.Raw  # its line in the log
+    in_force: bool = False  # whether the fields below are all that it does
 
     # What it means for a client.
     pause: list[str] = []
