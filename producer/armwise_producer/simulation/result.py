@@ -88,4 +88,5 @@ class Scorer:
         owner = np.broadcast_to(world.owner[:, None], worth.shape)
         ranked = np.take_along_axis(worth, np.lexsort((-worth, owner), axis=0), axis=0)
         places = np.minimum(world.bounds[:-1, None] + np.arange(len(world.slots)), world.bounds[1:, None] - 1)
-        return ranked.take(places[world.owner], axis=0)
+        best: Floats = ranked[places[world.owner]]
+        return best

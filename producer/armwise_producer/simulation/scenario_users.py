@@ -99,7 +99,8 @@ class ScenarioUsers:
             return np.zeros(len(arms), np.int64)
         shares, scales = self._uniform(arms, numbers, _Draw.CLICK_DELAY), self._delay_scales[arms]
         seconds = scales * delays.quantile_within(shares, self._scenario.window_s / scales)
-        return np.asarray(np.rint(1000 * seconds), np.int64)
+        delay: Ints = np.rint(1000 * seconds).astype(np.int64)
+        return delay
 
     def _conversions(self, clicks: Outcomes, numbers: Ints) -> Outcomes:
         about, delay = self._scenario.conversions, clicks.delay
