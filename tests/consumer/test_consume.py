@@ -13,6 +13,7 @@ from confluent_kafka import Producer
 
 from armwise.adapters.redis import RedisStore
 from armwise.storage.view import View, has_owner
+from armwise_app.status import status
 from armwise_consumer.runtime.consumer import Consumer
 from tests.consumer.pipeline import Pipeline, click, impression
 from tests.servers import Redis, free_port, wait_until
@@ -56,13 +57,13 @@ def test_stopping_half_way_gives_the_state_of_an_unbroken_run(
         assert 0 < pipeline.counters()["received"] < truth["received"]
         armwise("consume", "--drain", check=True)
         assert totals(armwise) == truth
-        broken = pipeline.campaigns()
+        broken = status(View(store))["campaigns"]
 
         admin.delete_topics([log.topics.checkpoints])
         with redis.Redis.from_url(settings.redis_url) as client:
             client.delete(*client.scan_iter(f"{settings.namespace}:*"))
         armwise("consume", "--drain", check=True)
-        for name, campaign in pipeline.campaigns().items():
+        for name, campaign in status(View(store))["campaigns"].items():
             for arm, numbers in campaign["arms"].items():
                 for key in ("impressions", "clicks", "exposure", "alpha", "beta"):
                     assert numbers[key] == pytest.approx(broken[name]["arms"][arm][key])

@@ -84,7 +84,7 @@ def test_a_truncated_log_is_noticed(pipeline, log, store, counted):
     pipeline.drain()
     head = View(store).head(pipeline.home)
     head.offset, head.last_record = 1 + counted, (counted, 12345)
-    store.commit(pipeline.home, None, "edited", [("SET", layout.HEAD, [layout.write(head)])])
+    store.commit(pipeline.home, None, "edited", [("SET", layout.HEAD, [layout.write_head(head)])])
     pipeline.send(impression("2"))
     pipeline.send(impression("3"))
 

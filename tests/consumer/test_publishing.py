@@ -1,5 +1,6 @@
 """When models are published, and how a client finds out."""
 
+import threading
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -108,3 +109,12 @@ def test_a_campaign_that_cannot_be_fitted_still_gets_its_settings(twins, monkeyp
     assert twins.drain() == {"received": 10, "impressions": 10}
     assert (twins.model().stopped, twins.model("c3").arms) == (True, ["A"])
     assert "cannot be fitted" in caplog.text
+
+
+def test_a_drain_waits_for_the_models_of_partitions_that_it_does_not_own_yet(twins, consumer):
+    twins.send(impression("1"))
+    consumer.step(fit=False)
+    with closing(Consumer(twins.log, twins.store)) as draining:
+        threading.Timer(0.2, consumer.close).start()  # as when the group drops a member that has died
+        assert draining.drain()
+    assert twins.model().arms == ["A"]

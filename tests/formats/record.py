@@ -12,7 +12,7 @@ from armwise.adapters.redis import RedisStore
 from armwise.config.settings import Settings
 from armwise.schema.events import Configure, Reset, Totals, now_ms
 from armwise.storage.store import FORMAT
-from tests.consumer.pipeline import Pipeline, click, impression
+from tests.consumer.pipeline import Pipeline, click, conversion, impression, retraction
 from tests.servers import Broker, Redis
 
 FOREVER = {"window": "3650d", "keep": "3650d"}  # so that the sample's impressions stay open
@@ -29,6 +29,10 @@ def play(pipeline):
     pipeline.steer(Reset("suv"), Totals("van", "march", {"X": (1000, 10)}), Configure("van", {"policy": "ucb"}))
     pipeline.send(impression("1", ts=shown), impression("2", "B", ts=shown, holdout=True), click("1"), click("early"))
     pipeline.send(impression("3"), impression("1"), b"junk", partition=1 - pipeline.home)
+    shop = {"campaign": "shop", "ts": shown}
+    pipeline.steer(Configure("shop", FOREVER | {"features": ["device"], "conversion_window": "3650d"}))
+    pipeline.send(impression("1", context={"device": "tv"}, position=2, **shop), impression("2", **shop))
+    pipeline.send(conversion("1", order="a", value=1.5, **shop), retraction("2", "click", **shop))
     pipeline.drain()
 
 
@@ -38,6 +42,8 @@ def dump_key(client, key):
             return {name.decode(): text(value) for name, value in client.hgetall(key).items()}
         case b"list":
             return [text(value) for value in client.lrange(key, 0, -1)]
+        case b"zset":
+            return None  # which models changed lately; a consumer starts that anew
     return text(client.get(key))
 
 

@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64decode
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -13,14 +14,15 @@ from armwise.storage.cells import Source
 from armwise.storage.store import FORMAT
 from armwise.storage.view import View
 from armwise_consumer.recovery.loss import accept_loss
-from tests.consumer.pipeline import Pipeline, click, impression
+from tests.consumer.pipeline import Pipeline, click, impression, retraction
 
 STORED = {"received": 8, "impressions": 4, "clicks": 1, "duplicate": 1, "waiting": 1, "invalid": 1}
+SHOP = {"received": 4, "impressions": 2, "conversions": 1, "retractions": 1}  # a campaign that format 1 could not hold
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
 def sample(request):
-    return json.loads((Path(__file__).parent / f"format-{request.param}.json").read_text())
+    return json.loads((Path(__file__).parent / f"format-{request.param}.json").read_text()) | {"format": request.param}
 
 
 @pytest.fixture
@@ -39,7 +41,7 @@ def fill_redis(settings, keys):
                     client.hset(key, mapping={field: b64decode(text) for field, text in value.items()})
                 case list():
                     client.rpush(key, *map(b64decode, value))
-                case _:
+                case str():
                     client.set(key, b64decode(value))
 
 
@@ -62,10 +64,11 @@ def test_it_opens_whole_and_counting_goes_on(sample, source, settings, log, stor
         renamed = sample["topic_id"].encode(), log.topic_id(log.topics.events).encode()
         fill_topic(log, log.topics.events, sample[source], renamed)
     if source != "events":
-        accept_loss(log, store)  # the events topic is not the one that was counted
+        accept_loss(log, store, new_cluster=True)  # the events topic is not the one that was counted
 
     with closing(Pipeline(log, store)) as pipeline:
-        assert pipeline.drain() == STORED
+        shop = Counter(SHOP if sample["format"] > 1 else {})
+        assert pipeline.drain() == Counter(STORED) + shop
         assert pipeline.arms() == {"A": (2, 1), "B": (1, 0), "日本": (0, 0)}
         assert pipeline.arms("van") == {"X": (1000, 10)}
         evidence = View(store).snapshot(["suv"]).evidence
@@ -74,8 +77,14 @@ def test_it_opens_whole_and_counting_goes_on(sample, source, settings, log, stor
         assert shown.counts[shown.source == Source.HOLDOUT].sum() == evidence.click_delays.counts.sum() == 1
 
         pipeline.send(click("1"), click("2"), click("before-reset"), impression("3"), impression("early", "B"))
-        assert pipeline.drain() == {"received": 13, "impressions": 5, "clicks": 4, "duplicate": 3, "invalid": 1}
+        assert pipeline.drain() == Counter(received=13, impressions=5, clicks=4, duplicate=3, invalid=1) + shop
         assert pipeline.arms() == {"A": (2, 1), "B": (2, 2), "日本": (0, 0)}
+
+        if shop:
+            assert (pipeline.summary("shop").revenue, pipeline.evidence("shop").values.names) == (1_500_000, ["tv"])
+            pipeline.send(retraction("1", "conversion", "shop", order="a"), click("2", "shop"))
+            pipeline.drain()
+            assert (pipeline.summary("shop").revenue, pipeline.arms("shop")) == (0, {"A": (2, 0)})
 
 
 @pytest.mark.parametrize("command", [["status"], ["consume", "--drain"]])

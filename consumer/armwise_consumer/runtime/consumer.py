@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
 
@@ -79,12 +80,7 @@ class Consumer:
 
     def drain(self) -> bool:
         """Count until the group has applied the whole log and nothing is overdue. False if `stop` came first."""
-        if not self._catch_up() or (self._send_ticks(self._retry(View(self._store).heads)) and not self._catch_up()):
-            return False
-        while any(lease.dirty for lease in self._leases.values()):  # with unmatched events that are still to report
-            self._commit_changed()
-        self.publish_models()
-        return True
+        return self._catch_up() and (not self._send_ticks(self._retry(View(self._store).heads)) or self._catch_up())
 
     def publish_models(self) -> None:
         """Commit, and publish the model of every campaign that has changed, however long that takes."""
@@ -191,6 +187,13 @@ class Consumer:
             }
             if all(reached.get(number, -1) >= span.end for number, span in ends.items()):
                 ends = partitions.spans()
-                if reached == {number: span.end for number, span in ends.items()}:
+                if reached == {number: span.end for number, span in ends.items()} and self._finish(heads):
                     return True
         return False
+
+    def _finish(self, heads: Mapping[int, Head | None]) -> bool:
+        """Report every unmatched event and publish every model. Returns whether other owners have published theirs."""
+        while any(lease.dirty for lease in self._leases.values()):
+            self._commit_changed()
+        self.publish_models()
+        return not any(head and head.stale_models for number, head in heads.items() if number not in self._leases)
