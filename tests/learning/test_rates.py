@@ -163,10 +163,12 @@ shown = st.builds(
 @pytest.mark.filterwarnings("error")
 @settings(phases=[Phase.explicit, Phase.generate])  # shrinking takes minutes
 @example([Shown(0, 10**9, 2e-9, 1), Shown(1, 5, 0.4, 1), Shown(0, 1, 1)])
+@example([Shown(0, 3, 2 / 3, 230_000), Shown(0, 10**13, 0), Shown(1, 3, 0, 230_000), Shown(1, 3, 0, 2)])
 @given(st.lists(shown, min_size=1, max_size=12))
 def test_any_counts_give_finite_scores_and_rates(table):
     beliefs = learned(table)
     assert np.isfinite([*beliefs.scores, *beliefs.posterior]).all()
+    assert (abs(beliefs.scores.mean) < 200).all()
     assert np.isfinite([beliefs.appeal.mean, beliefs.appeal.variance]).all()
     assert (np.array([beliefs.scores.variance, *beliefs.posterior]) > 0).all()
     assert probabilities(beliefs).sum() == pytest.approx(1)

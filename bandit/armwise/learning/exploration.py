@@ -30,7 +30,7 @@ _STAKE_FOR_EACH = 100.0  # it is less where the stake is under this for each liv
 _NOISE = 0.25  # the share of a well-tried arm's standard deviation that stays in its draw
 _FAIR_TRIAL = 0.27  # the trial at which half of the rest of the variance has gone
 _TIE = 0.015  # arms that are about this close share the traffic until they are told apart
-_WIDEST = 4.0  # the largest variance of a draw
+_WIDEST = 4.0  # the largest variance that earns a bonus, or is drawn from
 
 _APPEAL_BONUS = 0.3  # the share of the bonus that doubt about a value's appeal earns
 _VALUE_STAKE = 0.2  # the share of the stake that is taken to ride on one value of a feature
@@ -59,6 +59,7 @@ def explore(names: Names, goal: Goal) -> Explored:
     owner = np.concatenate([names.owner, np.arange(campaigns)])
     events, trials, exposed, stalled = np.pad(goal.progress, ((0, 0), (0, campaigns)))
     mean, variance = np.concatenate([goal.arms, goal.untried], axis=1)
+    variance = np.minimum(variance, _WIDEST)
     rate, outstanding = goal.usual_rate[owner], np.maximum(trials - exposed, 0)
 
     live = sum_by(names.owner, names.live, campaigns)
