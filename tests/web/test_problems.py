@@ -64,3 +64,9 @@ def test_a_feed_is_silent_once_many_clicks_are_overdue(clicks, quiet_hours, sile
 def test_a_click_feed_that_never_started_is_noticed():
     never = Summary(impressions=50_000, first=START, impression_clock=START + 5 * HOUR)
     assert [problem.kind for problem in campaign_problems(never)] == ["silence"]
+
+
+def test_a_long_good_past_does_not_hide_a_feed_that_has_the_wrong_ids():
+    clocks = {"first": START, "impression_clock": START + 2400 * HOUR, "click_clock": START + 2400 * HOUR}
+    found = [list(campaign_problems(Summary(clicks=100_000, waiting=count, **clocks))) for count in (50, 500)]
+    assert [[problem.kind for problem in some] for some in found] == [[], ["unmatched"]]

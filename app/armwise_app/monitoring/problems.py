@@ -19,6 +19,7 @@ PIPELINE_KINDS: tuple[Stoppage | Feed, ...] = (*STOPPAGES, *get_args(Feed))
 
 _BEHIND_MS, _BEHIND_RECORDS = 60_000, 100
 _LONGEST_BATCH_MS = 2 * 3_600_000  # feeds that deliver hourly are common
+_DAY_MS = 86_400_000
 _MANY = 20  # events; fewer than this may be chance
 _IMPRESSIONS_PER_CLICK = 500  # at the poorest rates that are common
 
@@ -35,8 +36,9 @@ def problems(seen: Observation) -> list[Problem]:
 
 def campaign_problems(campaign: Summary) -> Iterator[Problem]:
     """What is wrong with one campaign's events."""
-    lost = campaign.waiting + campaign.rejected
-    if _many(lost, campaign.clicks + campaign.conversions, 0.1):
+    joined = campaign.clicks + campaign.conversions if campaign.click_clock or campaign.conversion_clock else 0
+    in_a_day = joined * _DAY_MS // max(campaign.impression_clock - campaign.first, _DAY_MS)  # as long as events wait
+    if _many(campaign.waiting, in_a_day, 0.1) or _many(campaign.rejected, joined, 0.1):
         counts = f"{campaign.waiting:,} wait for an impression with their id, and {campaign.rejected:,} were rejected"
         yield Problem("unmatched", f"Many events have not counted: {counts}. {REMEDIES[Reason.NO_IMPRESSION]}")
     elif quiet := silence(campaign):
