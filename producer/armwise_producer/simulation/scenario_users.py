@@ -92,7 +92,8 @@ class ScenarioUsers:
     def _gaps(self, arms: Ints, numbers: Ints) -> Ints:
         """How many impressions it takes each arm to meet its prospect of that number, after the one before."""
         misses = -np.log(self._uniform(arms, numbers, _Draw.GAP)) / self._hazard[arms]
-        return np.minimum(misses, MAX_IMPRESSIONS).astype(np.int64) + 1
+        gaps: Ints = np.minimum(misses, MAX_IMPRESSIONS).astype(np.int64) + 1
+        return gaps
 
     def _click_delays(self, arms: Ints, numbers: Ints) -> Ints:
         if (delays := self._scenario.delay) is None:
