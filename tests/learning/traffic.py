@@ -98,5 +98,19 @@ def means(beliefs):
 UNTRIED = clicked(evenly(0, 0), 0)
 
 
+def in_contexts(parts):
+    """One campaign from its parts in each (position, value of its first feature). They must have the same arms."""
+    whole, values = next(iter(parts.values())), sorted({value for _, value in parts})
+    contexts = [(1, 0, [-1] * 6), *((position, 0, [values.index(value), *[-1] * 5]) for position, value in parts)]
+    tables = [np.frombuffer(part.recent, packing.ROW).copy() for part in parts.values()]
+    for number, table in enumerate(tables, 1):
+        table["context"][table["context"] != cells.ALL_CONTEXTS] = number
+    return whole._replace(
+        values=[(whole.settings.features[0], value) for value in values],
+        contexts=np.array(contexts, layout.CONTEXT).tobytes(),
+        recent=np.concatenate(tables).tobytes(),
+    )
+
+
 def believed(arms, **options):
     return learn(evidence(stored(arms, **options)))

@@ -58,7 +58,7 @@ class Goal(NamedTuple):
         return self._replace(
             arms=self.arms.plus(orders.arms).where(wanted[owner], self.arms),
             untried=self.untried.plus(orders.untried).where(wanted, self.untried),
-            level_variance=self.level_variance + (orders.level_variance * wanted)[owner],
+            level_variance=self.level_variance + orders.level_variance * wanted[owner],
         )
 
 

@@ -15,10 +15,13 @@ from armwise.learning.distributions import Normal
 from armwise.learning.evidence import Buckets, Evidence
 from armwise.storage.cells import Source
 
-_ARM_SPREAD = 0.2  # between the logs of arms' mean orders, unless an arm is clearly further off
+_ARM_SPREAD = 0.25  # between the logs of arms' mean orders
+_STANDARD_ERRORS = 2.5  # within so many, an arm's mean order is taken to be like the rest
 _ORDER_VARIANCE, _PRIOR_ORDERS = 1.5, 20  # of an order over its arm's mean, at first, and how many orders that is worth
 _REPEATS = 3  # a size that so many of an arm's orders reach is no accident, and is never capped
 _BINS_TO_A_BAND = 16  # order sizes are compared between bands of delay, each four times as long as the last
+_PRIOR_BAND_ORDERS = 5  # imaginary ones of the usual size, in each band
+_MOST_EXCESS = 0.1  # the most that one order adds beyond its cap, as a share of the campaign's revenue
 _LEAST_ORDER = 1.0  # in millionths; where no order has a value, all count alike
 
 
@@ -27,12 +30,11 @@ class Orders(NamedTuple):
 
     arms: Normal
     untried: Normal  # for each campaign
-    level_variance: Floats  # for each campaign: the error that all its arms share
+    level_variance: Floats  # for each arm: the error that it takes from the campaign's mean order
 
     @classmethod
     def learn(cls, evidence: Evidence, delay: Delay) -> "Orders":
-        owner, arms, campaigns = evidence.owner, len(evidence.arms), len(evidence.campaigns)
-        conversions = evidence.by_arm.conversions
+        conversions, arms = evidence.by_arm.conversions, len(evidence.arms)
         imported = conversions.take(conversions.source == Source.IMPORT)
         orders = Buckets._make(map(np.concatenate, zip(evidence.order_values, imported, strict=True)))
         orders = orders.take(orders.value > 0)
@@ -40,23 +42,33 @@ class Orders(NamedTuple):
 
         cap = _caps(evidence, orders, counts)
         sizes = np.minimum(orders.value / orders.counts, cap[orders.arm])
-        mean = sum_by(orders.arm, orders.counts * sizes, arms) / np.maximum(counts, 1)
-        variance = _relative_variance(evidence, orders, sizes, mean)[owner]
-        known = sum_by(imported.arm, imported.counts, arms) + _as_usual_orders(evidence, delay, cap, mean)
-        mean = np.maximum(mean * counts / np.maximum(known, 1e-9), _LEAST_ORDER)
+        revenue = sum_by(orders.arm, orders.counts * sizes, arms)
+        mean = revenue / np.maximum(counts, 1)
+        usual_orders = sum_by(imported.arm, imported.counts, arms) + _as_usual_orders(evidence, delay, cap, mean)
+        final_mean = revenue * _uncapping(evidence, orders, sizes) / np.maximum(usual_orders, 1e-9)
 
-        # An arm's mean is worth this many orders of variance 1. The prior is worth 1 / spread^2 of them.
-        worth = weighed_totals(evidence, conversions, conversions.counts) / variance
-        say = worth / (worth + _ARM_SPREAD**-2)
-        total_say = sum_by(owner, say, campaigns)
-        usual = (sum_by(owner, say * mean, campaigns) + 1e-12) / (total_say + 1e-12)
-        beyond_chance = np.maximum(np.log(mean / usual[owner]) ** 2 - 6 / np.maximum(worth, 1e-9), 0)
-        prior_worth = 1 / (_ARM_SPREAD**2 + np.minimum(beyond_chance, 25) / 4)
-        shrunk = (worth * mean + prior_worth * usual[owner]) / (worth + prior_worth)
+        variance = _relative_variance(evidence, orders, sizes, mean)[evidence.owner]
+        precision = weighed_totals(evidence, conversions, conversions.counts) / variance
+        return cls._shrunk(evidence, np.maximum(final_mean, _LEAST_ORDER) / 1e6, precision)
+
+    @classmethod
+    def _shrunk(cls, evidence: Evidence, mean: Floats, precision: Floats) -> "Orders":
+        """Move each arm's mean toward its campaign's. A precision is one over the variance of a log."""
+        owner, campaigns = evidence.owner, len(evidence.campaigns)
+        weight = precision / (precision + _ARM_SPREAD**-2) + 1e-12
+        total_weight = sum_by(owner, weight, campaigns)
+        usual = np.maximum(sum_by(owner, weight * mean, campaigns) / (total_weight + 1e-30), _LEAST_ORDER / 1e6)
+
+        # An arm that is clearly far from the rest sells something else, so its prior is wider.
+        beyond_chance = np.log(mean / usual[owner]) ** 2 - _STANDARD_ERRORS**2 / np.maximum(precision, 1e-9)
+        prior_precision = 1 / (_ARM_SPREAD**2 + np.maximum(beyond_chance, 0) / 2)
+        variance = 1 / (precision + prior_precision)
+        shrunk = (precision * mean + prior_precision * usual[owner]) * variance
+        usual_variance = 1 / (total_weight / _ARM_SPREAD**2 + 1)
         return cls(
-            Normal(np.log(shrunk / 1e6), 1 / (worth + prior_worth)),
-            Normal(np.log(usual / 1e6), np.full(campaigns, _ARM_SPREAD**2)),
-            1 / (total_say / _ARM_SPREAD**2 + 1),
+            Normal(np.log(shrunk), variance),
+            Normal(np.log(usual), np.full(campaigns, _ARM_SPREAD**2)),
+            usual_variance[owner] * (prior_precision * variance) ** 2,
         )
 
 
@@ -74,6 +86,14 @@ def _caps(evidence: Evidence, orders: Buckets, counts: Floats) -> Floats:
     repeated = so_far - (so_far - some)[arm.searchsorted(arm)] >= _REPEATS
     np.maximum.at(cap, arm[repeated], sizes[descending][repeated])
     return cap
+
+
+def _uncapping(evidence: Evidence, orders: Buckets, sizes: Floats) -> Floats:
+    """For each arm, the factor that gives back what the caps took. It is the same for all the arms of a campaign."""
+    owners, campaigns = evidence.owner[orders.arm], len(evidence.campaigns)
+    capped = sum_by(owners, orders.counts * sizes, campaigns) + _LEAST_ORDER
+    excess = np.minimum(orders.value / orders.counts - sizes, _MOST_EXCESS * capped[owners])
+    return (1 + sum_by(owners, orders.counts * excess, campaigns) / capped)[evidence.owner]
 
 
 def _relative_variance(evidence: Evidence, orders: Buckets, sizes: Floats, mean: Floats) -> Floats:
@@ -98,7 +118,8 @@ def _as_usual_orders(evidence: Evidence, delay: Delay, cap: Floats, mean: Floats
     arm_value, arm_mean = sum_by(rows.arm, value, arms), np.maximum(mean, _LEAST_ORDER)
     came = sum_by(band, rows.counts, campaigns * bands)
     for _ in range(4):
-        size = (sum_by(band, value / arm_mean[rows.arm], len(came)) + _PRIOR_ORDERS) / (came + _PRIOR_ORDERS)
+        relative = sum_by(band, value / arm_mean[rows.arm], len(came))
+        size = (relative + _PRIOR_BAND_ORDERS) / (came + _PRIOR_BAND_ORDERS)
         size /= np.maximum((share * size.reshape(share.shape)).sum(axis=1), 1e-9).repeat(bands)
         usual_orders = sum_by(rows.arm, rows.counts * size[band], arms)
         arm_mean = arm_value / np.maximum(usual_orders, 1e-9)
