@@ -169,6 +169,11 @@ def test_click_lag_holds_the_clock_back():
     assert believed(arms, click_lag="15m").exposure == pytest.approx([45_000], rel=0.001)
 
 
+def test_clicks_within_the_lag_do_not_flatter_a_new_arm():
+    arms = {"old": clicked(evenly(60_000, DAY), 0.1), "new": clicked(evenly(60_000, 3 * HOUR), 0.1)}
+    assert means(believed(arms, click_lag="2h")) == pytest.approx([0.1, 0.1], rel=0.02)
+
+
 def test_without_any_click_every_impression_is_exposed():
     assert believed({"a": clicked(evenly(500, HOUR), 0)}).exposure == pytest.approx([500])
 

@@ -23,6 +23,7 @@ class Exposure(NamedTuple):
     exposed: Floats
     stalled: Floats  # what more would be exposed if the feed had not gone silent
     to_come: Floats  # whose events are still expected
+    usable: Floats  # of its events: those within `click_lag` are left out, as their exposure is
 
     @classmethod
     def of(
@@ -52,4 +53,8 @@ class Exposure(NamedTuple):
         most = np.where(earned > 1e-9, _SILENT_EVENTS * per_event, np.inf)
         granted = np.minimum(most[owner] / np.maximum(sum_by(shown.arm, trials * overdue, arms), 1e-9), 1)[shown.arm]
         behind = sum_by(owners, trials * (by_now - heard), campaigns) > _TELLING_SILENCE * per_event
-        return cls(heard + overdue * granted, overdue * (1 - granted), 1 - np.where(behind[owners], heard, by_now))
+        exposed, usable = heard + overdue * granted, np.ones(len(owners))
+        if (feed.heard < feed.clock).any():
+            unlagged = come_by(feed.clock)
+            usable = np.divide(exposed, unlagged, out=usable, where=exposed < unlagged)
+        return cls(exposed, overdue * (1 - granted), 1 - np.where(behind[owners], heard, by_now), usable)

@@ -89,7 +89,7 @@ class Step(ABC):
     @cached_property
     def progress(self) -> Progress:
         trials, events = self._faded
-        columns = events, trials, trials * self.exposure.exposed, trials * self.exposure.stalled
+        columns = events * self.exposure.usable, trials, trials * self.exposure.exposed, trials * self.exposure.stalled
         return Progress._make(map(self._rows.arm_totals, columns))
 
     @cached_property
@@ -112,7 +112,7 @@ class Step(ABC):
     @cached_property
     def rates(self) -> Rates:
         rows, evidence = self._rows, self._evidence
-        weight, exposed = rows.weights, rows.weights * self.exposure.exposed
+        weight, exposed = rows.weights * self.exposure.usable, rows.weights * self.exposure.exposed
         by_arm = self._observed(rows.by_arm, weight, exposed)
         by_cell = self._observed(rows.by_cell, rows.for_cells(weight), rows.for_cells(exposed))
         return fit_rates(evidence, evidence.clocks.bucket, by_arm, by_cell, self.priors)
