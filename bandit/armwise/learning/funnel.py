@@ -150,7 +150,7 @@ class Conversions(Step):
     it is all there is where no clicks are sent, so conversions that follow no click need no model of their own.
     """
 
-    priors = Priors(spread=0.35, clicks=False)
+    priors = Priors(spread=0.42, drift=0.02, jumps_a_day=0.005, any_matter=0.2, clicks=False)
 
     def __init__(self, rows: Rows, clicks: Clicks, fitted: Bools) -> None:
         super().__init__(rows, Feed.of_conversions(rows.evidence), fitted)

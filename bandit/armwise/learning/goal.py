@@ -11,6 +11,8 @@ from armwise.learning.funnel import Clicks, Conversions, Progress
 from armwise.learning.orders import Orders
 from armwise.learning.rates import Appeal, History, Rates
 
+_EMPTY_CLICKS = 0.35  # the part of an arm's lead in log click rate that is taken to bring no sales, until sales tell
+
 
 class Goal(NamedTuple):
     """On the log scale, before any exploration."""
@@ -38,6 +40,9 @@ class Goal(NamedTuple):
         clicked = step.has_clicks
         arm_trials, arm_part = _trials(self.arms, clicked[owner], step.unclicked[owner])
         untried_trials, part = _trials(self.untried, clicked, step.unclicked)
+        lead = np.clip(arm_trials.mean - untried_trials.mean[owner], -1.5, 1.5)
+        prior_weight = np.minimum(arms.variance / untried.variance[owner], 1)
+        arms = arms._replace(mean=arms.mean - _EMPTY_CLICKS * lead * prior_weight)
         arm_part, part = np.where(for_arm, arm_part, 1), np.where(wanted, part, 1)
         scale = arm_part[self.appeal.arm]
         appeal = self.appeal._replace(mean=self.appeal.mean * scale, variance=self.appeal.variance * scale**2)

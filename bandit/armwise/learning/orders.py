@@ -15,7 +15,7 @@ from armwise.learning.distributions import Normal
 from armwise.learning.evidence import Buckets, Evidence
 from armwise.storage.cells import Source
 
-_ARM_SPREAD = 0.25  # between the logs of arms' mean orders
+_ARM_SPREAD = 0.28  # between the logs of arms' mean orders
 _STANDARD_ERRORS = 2.5  # within so many, an arm's mean order is taken to be like the rest
 _ORDER_VARIANCE, _PRIOR_ORDERS = 1.5, 20  # of an order over its arm's mean, at first, and how many orders that is worth
 _REPEATS = 3  # a size that so many of an arm's orders reach is no accident, and is never capped
