@@ -23,6 +23,10 @@ _LEAST_STAKE = 1000.0  # events
 _FUTURE = 0.3  # the share of a campaign's events so far that is added to its stake
 _TURNOVER = 2.0  # what each retired arm adds to the stake's divisor
 
+# Sales are far rarer than clicks, and a trial of them costs more. So they get smaller bonuses, and no first one.
+_SALES_BONUS = 0.75  # a share of that for clicks
+_LEAST_SALES_STAKE = 250.0
+
 _FIRST_BONUS = 1.0  # an untried arm gets this too, in case it is far better than the rest or its bid hides that
 _FIRST_TRIAL = 2.0  # the trial at which that has fallen to 1/e
 _STAKE_FOR_EACH = 100.0  # it is less where the stake is under this for each live arm
@@ -63,10 +67,12 @@ def explore(names: Names, goal: Goal) -> Explored:
     rate, outstanding = goal.usual_rate[owner], np.maximum(trials - exposed, 0)
 
     live = sum_by(names.owner, names.live, campaigns)
-    stake = _stake(names, (rate * trials)[:arms])[owner]
+    for_sales = np.array([campaign.goal != "clicks" for campaign in names.campaigns], np.bool_)
+    stake = _stake(names, np.where(for_sales, _LEAST_SALES_STAKE, _LEAST_STAKE), (rate * trials)[:arms])[owner]
     settled = variance / (1 + outstanding * rate * variance)  # once the outstanding events are in
     affordable = np.minimum(stake / (_STAKE_FOR_EACH * np.maximum(live, 1)[owner]), 1)
-    scores = mean + _bonus(settled, stake) + _FIRST_BONUS * affordable * np.exp(-rate * trials / _FIRST_TRIAL)
+    bonus, first_bonus = _bonus(settled, stake), _FIRST_BONUS * affordable * np.exp(-rate * trials / _FIRST_TRIAL)
+    scores = mean + np.where(for_sales[owner], _SALES_BONUS * bonus, bonus + first_bonus)
     scores[:arms] = np.maximum(scores[:arms], _retrial_scores(names, goal, (outstanding * rate)[:arms], live))
     waits = (events == 0) & (outstanding > np.maximum(_TRUSTED_TRIALS, _TRUSTED_EVENTS / rate))
 
@@ -78,10 +84,10 @@ def explore(names: Names, goal: Goal) -> Explored:
     return Explored(drawn.take(slice(arms)), drawn.take(slice(arms, None)), _appeal(goal.appeal, settled, stake))
 
 
-def _stake(names: Names, trials: Floats) -> Floats:
+def _stake(names: Names, least: Floats, trials: Floats) -> Floats:
     """Estimate each campaign's future events, which set the value of exploring. Each retired arm lowers them."""
     so_far, retired = (sum_by(names.owner, c, len(names.campaigns)) for c in (trials, ~names.live & (trials > 0)))
-    return (_LEAST_STAKE + _FUTURE * so_far) / (1 + _TURNOVER * retired)
+    return (least + _FUTURE * so_far) / (1 + _TURNOVER * retired)
 
 
 def _bonus(variance: Floats, stake: Floats) -> Floats:

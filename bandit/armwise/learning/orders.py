@@ -76,8 +76,10 @@ def _caps(evidence: Evidence, orders: Buckets, counts: Floats) -> Floats:
     """The most that one order counts for in each arm. It moves the arm's mean by about one standard error."""
     owners, campaigns = evidence.owner[orders.arm], len(evidence.campaigns)
     sizes = orders.value / orders.counts
-    logs = sum_by(owners, orders.counts * np.log(sizes), campaigns)
-    typical = np.exp(logs / np.maximum(sum_by(owners, orders.counts, campaigns), 1))
+    shares = orders.counts / sum_by(owners, orders.counts, campaigns)[owners]
+    typical = np.full(campaigns, np.inf)
+    for _ in range(3):  # a geometric mean, which an absurd order would raise if it counted in full
+        typical = np.exp(sum_by(owners, shares * np.log(np.minimum(sizes, 10 * typical[owners])), campaigns))
     cap: Floats = 2 * np.sqrt(counts + 9) * typical[evidence.owner]
 
     descending = np.lexsort((-sizes, orders.arm))
