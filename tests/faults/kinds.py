@@ -5,7 +5,7 @@ import signal
 from functools import partial
 
 # In the order in which a consumer passes them; see launcher.py.
-STEPS = ("polled", "forwarded", "rejected", "committing", "committed", "marked", "checkpointing")
+STEPS = ("polled", "fetching", "forwarded", "rejected", "committing", "committed", "sealing", "checkpointing", "marked")
 
 
 def kill_consumer(step, rig):

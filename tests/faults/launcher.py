@@ -2,19 +2,24 @@
 
 A line `STEP ACTION` on standard input sets a trap, which springs once and says so on standard output. The traps are in
 wrappers around the log and the store, as the product has no hooks for them. A SAFEGUARD is taken out of the consumer.
+Each time that it seals, fetches from or expires a segment, it adds a line to the file that SEGMENTS_LOG names.
 """
 
 import os
+import random
 import signal
 import sys
 import threading
+from pathlib import Path
 from unittest.mock import patch
 
 from armwise.adapters.kafka import KafkaLog, reader
 from armwise.adapters.redis import RedisStore
 from armwise.errors import Unavailable
+from armwise.storage import layout
 from armwise_app.commands import consume
-from armwise_consumer.runtime import lease
+from armwise_consumer.join import open as open_impressions
+from armwise_consumer.runtime import checkpointer
 from tests.faults.safeguards import REMOVALS
 
 SESSION_MS = 3000
@@ -78,7 +83,18 @@ class TrappedLog(KafkaLog):
         return TrappedPublisher(super().publisher())
 
 
+def note(what):
+    with Path(os.environ["SEGMENTS_LOG"]).open("a") as file:
+        print(what, file=file)
+
+
 class TrappedStore(RedisStore):
+    def read(self, partition, commands):
+        if any(verb == "GETRANGE" and arguments[0] for verb, _, arguments in commands):  # loading starts at byte 0
+            note("fetched")
+            passing("fetching")
+        return super().read(partition, commands)
+
     def commit(self, partition, token, new_token, commands):
         counts_events = any(verb == "RPUSH" for verb, _, _ in commands)
         if counts_events:
@@ -88,7 +104,19 @@ class TrappedStore(RedisStore):
                 passing("claimed")
             elif counts_events:
                 passing("committed")
+            on_segments = {verb for verb, key, _ in commands if key.startswith(layout.COLD)}
+            if on_segments == {"SET"}:  # Redis has a segment's parts, and its list of segments does not name them yet
+                note("sealed")
+                passing("sealing")
+            elif on_segments == {"UNLINK"} and any(key == layout.HEAD for _, key, _ in commands):
+                note("expired")
         return committed
+
+
+def seal_first_or_last(self):
+    """The consumer would pick a deadline that has many impressions, and none of those expires within a run."""
+    deadline = random.choice([min, max])(self.hot.deadlines())
+    return self.cold.add(deadline, self.hot.expire(deadline))
 
 
 def take_orders():
@@ -101,14 +129,16 @@ def take_orders():
 def main(*safeguards):
     for safeguard in safeguards:
         REMOVALS[safeguard]()
-    is_due = lease.Lease.checkpoint_is_due
+    is_due = checkpointer.Checkpointer.is_due
     threading.Thread(target=take_orders, daemon=True).start()
     with (
         patch.multiple(consume, KafkaLog=TrappedLog, RedisStore=TrappedStore),
-        # These three only bring events closer together, to keep the run short.
+        # These only bring events closer together, to keep the run short.
         patch.object(reader, "SESSION_MS", SESSION_MS),
-        patch.multiple(lease, _CHECKPOINT_SOONEST_S=10, _CHECKPOINT_BYTES_PER_S=80_000),
-        patch.object(lease.Lease, "checkpoint_is_due", lambda self: "checkpointing" in traps or is_due(self)),
+        patch.object(open_impressions, "MOST_HOT", 2000),
+        patch.object(open_impressions.OpenImpressions, "seal", seal_first_or_last),
+        patch.multiple(checkpointer, _SOONEST_S=10, _BYTES_PER_S=80_000),
+        patch.object(checkpointer.Checkpointer, "is_due", lambda self: "checkpointing" in traps or is_due(self)),
     ):
         consume.consume([])
 

@@ -4,8 +4,10 @@ import random
 import select
 import subprocess
 import sys
+from collections import Counter
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
@@ -54,6 +56,7 @@ class Rig:
         self.store = self._stack.enter_context(closing(RedisStore(self.settings)))
         launcher = [sys.executable, "-m", "tests.faults.launcher"]
         self._launcher = self._stack.enter_context(Armwise(self.settings, _ROOT, launcher))
+        self._segments_log = self._stack.enter_context(NamedTemporaryFile("r"))
         self._admin = AdminClient({"bootstrap.servers": self.settings.kafka, "log_level": 2})
         return self
 
@@ -65,10 +68,12 @@ class Rig:
 
     def add_consumer(self):
         """Both servers must stay up until it first polls: before that, a consumer does not wait for them."""
-        self.wait(lambda: (self.store.homes(), self._spans()), "the servers")
-        reader = {"ARMWISE_KAFKA_CLIENT": self.rng.choice(self._readers)}
+        self.wait(
+            lambda: (self.store.homes(), self._spans(), self.log.count_members(self.log.topics.group)), "the servers"
+        )
+        env = {"ARMWISE_KAFKA_CLIENT": self.rng.choice(self._readers), "SEGMENTS_LOG": self._segments_log.name}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.consumers.append(self._launcher.start(*self._without, env=reader, **pipes))
+        self.consumers.append(self._launcher.start(*self._without, env=env, **pipes))
         return self.consumers[-1]
 
     def stop_consumer(self, consumer):
@@ -83,6 +88,10 @@ class Rig:
             self.consumers.remove(consumer)
         self.wait(lambda: select.select([consumer.stdout], [], [], 0)[0], f"a consumer to reach the step {step!r}")
         assert consumer.stdout.readline().strip() == step, "a consumer has died of something other than its trap"
+
+    def segment_activity(self):
+        """How often the consumers have "sealed" a segment, "fetched" from some, and "expired" some."""
+        return Counter(Path(self._segments_log.name).read_text().split())
 
     def catch_up(self):
         """Wait until all that is in the log now has been committed."""

@@ -29,7 +29,7 @@ def plan(faults, seed):
 
 def run(rig, kinds, events):
     """Yield a line for each thing that is wrong at the end. Raises if a consumer exits or does not recover."""
-    publish(rig.log, rig.store, SETTINGS)
+    rig.wait(lambda: publish(rig.log, rig.store, SETTINGS), "the new servers to take the settings")
     start = time.monotonic()
     with Traffic(rig.settings, rig.rng.random()) as traffic:
         for consumer in [rig.add_consumer(), rig.add_consumer()]:
@@ -46,6 +46,7 @@ def run(rig, kinds, events):
     print(f"{time.monotonic() - start:5.0f} s {traffic.sent:>11,} events  sent: {traffic.events}", flush=True)
     revenue = sum(counts[3] for counts in traffic.cells.values())
     print(f"Net revenue sent: {revenue:,} millionths, in {len(traffic.cells):,} cells", flush=True)
+    print(f"Segments: {dict(rig.segment_activity())}", flush=True)
     with Armwise(rig.settings) as armwise:
         yield from _wrong_counts(armwise, rig.store, traffic)
         yield from _missing_rejects(rig.log, traffic)
@@ -56,6 +57,8 @@ def run(rig, kinds, events):
             rig.stop_consumer(rig.consumers[0])
         armwise("consume", "--drain", check=True, timeout=600)
         yield from _wrong_counts(armwise, rig.store, traffic)
+    for what in {"sealed", "fetched", "expired"} - rig.segment_activity().keys():
+        yield f"no segment was {what}, so the run has not tested that"
 
 
 def _wrong_counts(armwise, store, traffic):
