@@ -9,10 +9,11 @@ import pytest
 
 from armwise.storage import layout, packing
 from armwise.storage.counts import RETRACTED, Measure
+from armwise_consumer.join import open as open_impressions
 from armwise_consumer.join.saved import TABLE_WIDTHS
 from armwise_consumer.recovery.loss import accept_loss
 from armwise_consumer.runtime.writer import KafkaWriter
-from armwise_consumer.tools.audit import readings
+from armwise_consumer.tools.audit import readings, table
 from armwise_consumer.tools.audit.run import audit
 from tests.audit.logs import START, World, click, configure, conversion, impression, retraction
 
@@ -78,7 +79,7 @@ def test_it_names_a_changed_value(world, key, old, new, problem):
         (("HSET", "models", ["van", '{"policy":"ucb","arms":[]}']), "a model for 'van', which is not a campaign"),
         (("HSET", "deleted", ["van", START]), "deleted, van: Redis has 1700000000000, and the log gives None"),
         (("UNLINK", layout.WAITING, ()), "the waiting events are missing from Redis"),
-        *((("UNLINK", f"{table}:journal", ()), f"the entries in {table}:") for table in TABLE_WIDTHS),
+        *((("UNLINK", f"{name}:journal", ()), f"the entries in {name}:") for name in TABLE_WIDTHS),
     ],
 )
 def test_it_names_a_changed_key(world, command, problem):
@@ -119,15 +120,15 @@ def test_it_checks_the_hours_that_are_kept_for_reports(world):
     assert "arm 'A' (policy), impressions from 2023-10-04 07:00:00 UTC: Redis has 0" in run(world).problems[0]
 
 
-@pytest.mark.parametrize(("table", "kind"), [("shown", "open"), ("clicked", "clicked"), ("orders", "' orders")])
-def test_it_checks_each_entry_of_a_partition_that_stands_still(world, table, kind):
-    (items,) = world.store.read(world.home, [("LRANGE", f"{table}:journal", [0, -1])])
+@pytest.mark.parametrize(("name", "kind"), [("shown", "open"), ("clicked", "clicked"), ("orders", "with orders")])
+def test_it_checks_each_entry_of_a_partition_that_stands_still(world, name, kind):
+    (items,) = world.store.read(world.home, [("LRANGE", f"{name}:journal", [0, -1])])
     numbers = np.frombuffer(b"".join(items), "<i8").copy()
     numbers[-1] ^= 1
-    write(world, "UNLINK", f"{table}:journal", ())
-    write(world, "RPUSH", f"{table}:journal", [numbers.tobytes()])
+    write(world, "UNLINK", f"{name}:journal", ())
+    write(world, "RPUSH", f"{name}:journal", [numbers.tobytes()])
     (problem,) = run(world).problems
-    assert kind in problem and problem.endswith("that are wrong or missing in Redis: 1")
+    assert kind in problem and "in Redis are not the" in problem
 
 
 def test_an_empty_redis_is_clean_only_beside_an_empty_log():
@@ -142,7 +143,7 @@ def test_a_consumer_may_commit_between_any_two_reads(world, monkeypatch):
     names = iter(range(1000))
 
     class Busy:
-        homes = world.store.homes
+        homes, cluster = world.store.homes, world.store.cluster
 
         def read(self, partition, commands):
             n = next(names)
@@ -203,3 +204,21 @@ def test_a_gap_fails_it_until_the_loss_is_accepted(world, fault):
     world.catch_up()
     report = run(world)
     assert (report.problems, report.events) == ([], 1)
+
+
+def test_it_checks_cold_impressions_and_holds_few_entries_in_memory(world, monkeypatch):
+    monkeypatch.setattr(open_impressions, "MOST_HOT", 0)
+    monkeypatch.setattr(table, "MOST_IN_MEMORY", 10)
+    world.send(*(impression(str(n)) for n in range(100)))
+    world.catch_up()
+    world.consumer._seal()
+    world.send(*(click(str(n)) for n in range(50)))
+    world.catch_up()
+    recount, shown = world.recount(world.home), []
+    assert (len(recount.open), recount.events.clicks) == (102, 52)
+    assert max(len(each._in_memory) for each in recount.tables) <= 10
+    assert audit(world.log, world.store, shown.append).problems == []
+    assert f"Recounting partition {world.home}: 5 of 5 records" in shown
+
+    write(world, "UNLINK", f"{layout.COLD}0:0", ())
+    assert "its impressions and waiting events in Redis are damaged" in run(world).problems[0]

@@ -1,6 +1,7 @@
 import csv
 import json
 from random import Random
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -8,9 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from armwise.adapters.memory import log as memory_log
 from armwise.errors import ArmwiseError
 from armwise.schema.events import now_ms
 from armwise.storage.cells import ALL_CONTEXTS, Source
+from armwise_consumer.join import open as open_impressions
 from armwise_consumer.tools.export import Exported, decisions, export
 from armwise_consumer.tools.export import run as exporting
 from tests.audit.logs import (
@@ -276,7 +279,8 @@ def test_it_adds_up_to_the_recount(tmp_path_factory, seed):
         if bucket.context != ALL_CONTEXTS and bucket.source != Source.IMPORT:
             counted[bucket.measure] += total.count
             counted[3] += total.value
-    export(world.log, world.store, "suv", path)
+    with patch.object(open_impressions, "MOST_HOT", 1), patch.object(memory_log, "POLL_BYTES", 5000):
+        export(world.log, world.store, "suv", path)
     table = pl.read_parquet(path)
     revenue = sum(round(value * 10**6) for value in table["revenue"])
     assert [len(table), table["click"].sum(), table["conversions"].sum(), revenue] == counted

@@ -26,8 +26,11 @@ from tests.audit.traffic import Traffic
 
 SMALL_LIMITS = {"MAX_ARMS": 4, "MAX_IMPORTS": 2, "MAX_PARTITION_CAMPAIGNS": 3, "MAX_PARTITION_ARMS": 7}
 SMALL_LIMITS |= {"MAX_ORDERS": 2, "MAX_FEATURE_VALUES": 3, "MAX_CONTEXTS": 8}
+SMALL_LIMITS |= {"MAX_WAITING": 5, "MAX_PARTITION_WAITING": 8}
+SMALL_MEMORY = {"MOST_HOT": 2, "MOST_IN_MEMORY": 3}  # for the consumer's open impressions, and the recount's tables
 
 seeds = st.integers(0, 2**32)
+memories = st.sampled_from([{}, SMALL_MEMORY])
 lengths = st.integers(1, 60)
 
 
@@ -48,6 +51,8 @@ def play(world, seed, length, cuts, *, trims=False):
         traffic.send()
         if cuts.random() < eagerness:
             world.consumer.step()
+            if cuts.random() < 0.3:
+                world.consumer._seal()
             if cuts.random() < 0.2:
                 world.restart()
             elif trims and cuts.random() < 0.3:
@@ -61,20 +66,21 @@ def assert_clean(world):
     assert (report.problems, report.unapplied) == ([], 0)
 
 
-@given(seeds, lengths, seeds, st.integers(1, 3), st.integers(0, 1), st.sampled_from([{}, SMALL_LIMITS]))
-def test_the_join_equals_the_recount(seed, length, cuts, homes, added, some_limits):
+@given(seeds, lengths, seeds, st.integers(1, 3), st.integers(0, 1), st.sampled_from([{}, SMALL_LIMITS]), memories)
+def test_the_join_equals_the_recount(seed, length, cuts, homes, added, some_limits, memory):
     world = World(homes)
     world.log.grow(world.log.topics.events, homes + added)
-    with limited(some_limits):
+    with limited(some_limits | memory):
         play(world, seed, length, Random(cuts))
         assert_clean(world)
 
 
-@given(seeds, lengths, seeds, st.integers(1, 2))
-def test_a_recount_from_a_checkpoint_equals_the_join(seed, length, cuts, homes):
+@given(seeds, lengths, seeds, st.integers(1, 2), memories)
+def test_a_recount_from_a_checkpoint_equals_the_join(seed, length, cuts, homes, memory):
     world = World(homes)
-    play(world, seed, length, Random(cuts), trims=True)
-    assert_clean(world)
+    with limited(memory):
+        play(world, seed, length, Random(cuts), trims=True)
+        assert_clean(world)
 
 
 def test_the_traffic_reaches_every_counter_and_every_reason():
@@ -90,7 +96,8 @@ def test_the_traffic_reaches_every_counter_and_every_reason():
 @given(seeds, lengths, seeds, seeds)
 def test_the_evidence_is_the_same_however_the_log_is_cut(seed, length, cuts, other_cuts):
     play(one := World(), seed, length, Random(cuts))
-    play(other := World(), seed, length, Random(other_cuts))
+    with limited(SMALL_MEMORY):
+        play(other := World(), seed, length, Random(other_cuts))
     assert_same_evidence(one, other)
 
 

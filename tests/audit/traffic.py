@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from armwise.schema.campaign import GOALS
 from armwise.schema.events import Forwarded, encode
+from armwise.schema.limits import MAX_TOTAL
 from armwise.storage.log import home_of
 from tests.audit.logs import TICK, configure, line
 
@@ -106,6 +107,7 @@ class Traffic:
             "context": context if random.random() < 0.9 else random.choice([None, [], "mobile"]),
             "position": random.choice([1, 1, 2, 2, 3, 0, 101, 2**70, 1.5, "top", None]),
             "eligible": random.sample(ARMS[:3], random.randint(0, 3)) if random.random() < 0.9 else [7],
+            "backfill": random.choice([True, False, None, 1]),
             "fallback": random.choice([True, False, None, 1]),
         }
         return {name: value for name, value in fields.items() if random.random() < self.detail}
@@ -116,7 +118,7 @@ class Traffic:
     def _totals(self, arms):
         random = self.random
         if random.random() < 0.4:
-            return {"arms": {arm: [random.choice([0, 5, 10**13]), random.choice([0, 2])] for arm in arms}}
+            return {"arms": {arm: [random.choice([0, 5, MAX_TOTAL]), random.choice([0, 2])] for arm in arms}}
         times = [None, 0, 2**62, self.world.now - random.randrange(DAY), self.world.now - 40 * DAY]
         rows = [
             [

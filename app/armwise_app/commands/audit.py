@@ -8,6 +8,7 @@ from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
 from armwise.config.settings import Settings
 from armwise_app.options import json_option, with_settings
+from armwise_app.progress import progress_line
 from armwise_app.terminal import print_json, printable
 from armwise_consumer.tools.audit import run
 
@@ -23,8 +24,8 @@ def audit(settings: Settings, as_json: bool) -> None:
     It checks the counters, and every campaign's settings, counts, clocks and model. Consumers may keep running: each
     partition is recounted as far as Redis had got when it was read.
     """
-    with closing(KafkaLog(settings)) as log, closing(RedisStore(settings)) as store:
-        report = run.audit(log, store)
+    with closing(KafkaLog(settings)) as log, closing(RedisStore(settings)) as store, progress_line() as progress:
+        report = run.audit(log, store, progress)
     if as_json:
         print_json({"clean": not report.problems, **asdict(report)})
     else:

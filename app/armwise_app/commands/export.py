@@ -8,6 +8,7 @@ from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
 from armwise.config.settings import Settings
 from armwise_app.options import with_settings
+from armwise_app.progress import progress_line
 from armwise_consumer.tools import export as decisions
 
 
@@ -23,8 +24,8 @@ def export(settings: Settings, campaign: str, file: Path) -> None:
     conversions, revenue, and one for each feature. All are net of retractions. Conversions and revenue are empty until
     the decision's conversion window has closed.
     """
-    with closing(KafkaLog(settings)) as log, closing(RedisStore(settings)) as store:
-        exported = decisions.export(log, store, campaign, file)
+    with closing(KafkaLog(settings)) as log, closing(RedisStore(settings)) as store, progress_line() as progress:
+        exported = decisions.export(log, store, campaign, file, progress)
     click.echo(f"Decisions written to {file}: {exported.decisions:,}")
     click.echo(f"Left out because their window is still open: {exported.still_open:,}")
     if exported.awaiting_clicks:

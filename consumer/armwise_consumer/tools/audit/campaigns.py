@@ -116,7 +116,7 @@ class Campaigns:
     def __init__(self) -> None:
         self.by_name: dict[str, Generation] = {}
         self.by_number: dict[int, Generation] = {}  # the present generations
-        self.deleted: dict[str, int] = {}  # the log time at which each name is free again
+        self.deleted: dict[str, int] = {}  # the log time from which each name is free again
         self.generations = 0
         self.arms = 0
 
@@ -127,7 +127,7 @@ class Campaigns:
     def cell_of(self, event: Impression, log_time: int) -> Cell:
         """Register the impression's names and its context, if they are new."""
         campaign, is_fallback = self.by_name.get(event.campaign), bytes(event.fallback) == b"true"
-        if not campaign and (is_fallback or event.campaign in self.deleted):
+        if not campaign and (is_fallback or self.deleted.get(event.campaign, 0) > log_time):
             return Cell(NO_GENERATION, NO_ARM, PLAIN_CONTEXT, Source.FALLBACK if is_fallback else Source.POLICY)
         if not campaign:
             self._check_room_for_campaign(declared=False)

@@ -1,7 +1,7 @@
 """Names each way in which a reading of Redis differs from the recount at the same offset."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -37,14 +37,15 @@ def _partition(outline: Outline, recount: Recount) -> Iterator[str]:
     yield from _unequal("bridged ", asdict(head.bridged), asdict(recount.bridged))
     yield from _unequal("", asdict(head), {"log_time": recount.log_time, "conflicts": recount.conflicts})
     yield from _unequal("", asdict(head), {"generations": campaigns.generations})
-    orders = sum(len(some.by_name) for some in recount.orders.values())
-    sizes = {layout.OPEN: len(recount.open), layout.CLICKED: len(recount.clicked), layout.ORDERS: orders}
+    sizes = {layout.OPEN: len(recount.open), layout.CLICKED: len(recount.clicked), layout.ORDERS: recount.order_count}
     stored_sizes = {name: table.size for name, table in head.tables.items()} | {layout.OPEN: head.open_impressions}
     yield from _unequal("size of table ", stored_sizes, sizes, absent=0)
     if recount.events.waiting and not outline.waiting_blocks:
         yield "the waiting events are missing from Redis"
     yield from (f"the entries in {key} are missing from Redis" for key in outline.missing_lists)
-    deleted = dict.fromkeys(outline.deleted) | campaigns.deleted
+    deleted = dict.fromkeys(outline.deleted) | {
+        name: end for name, end in campaigns.deleted.items() if end > head.log_time
+    }
     yield from _unequal("the time until which a name is deleted, ", outline.deleted, deleted)
     for name in sorted(outline.campaigns ^ campaigns.by_name.keys()):
         yield f"campaign {name!r} is in {'Redis' if name in outline.campaigns else 'the log'} only"
@@ -53,19 +54,13 @@ def _partition(outline: Outline, recount: Recount) -> Iterator[str]:
 
 
 def _tables(tables: Tables, recount: Recount) -> Iterator[str]:
-    yield from _entries("open impressions", stored.open_impressions(tables.saved), recount.open)
-    yield from _entries("clicked impressions", stored.clicked_impressions(tables.saved), recount.clicked)
-    yield from _entries("impressions' orders", stored.orders(tables.saved), recount.orders)
-    yield from _entries("impressions' waiting events", stored.waiting_events(tables.saved), recount.waiting)
-
-
-def _entries(kind: str, entries: Iterable[tuple[int, object]], counted: Mapping[int, object]) -> Iterator[str]:
-    found = wrong = 0
-    for key, entry in entries:
-        found += key in counted
-        wrong += entry != counted.get(key)
-    if wrong := wrong + abs(len(counted) - found):
-        yield f"{kind} that are wrong or missing in Redis: {wrong:,}"
+    if tables.damage:
+        yield f"its impressions and waiting events in Redis are damaged ({tables.damage})"
+        return
+    kinds = "open impressions", "clicked impressions", "impressions with orders", "impressions that events wait for"
+    for kind, found, table in zip(kinds, tables.digests, recount.tables, strict=True):
+        if found != (counted := table.digest()):
+            yield f"{kind}: the {found.size:,} in Redis are not the {counted.size:,} that the log gives"
 
 
 def _campaigns(portion: Portion, recount: Recount) -> Iterator[str]:
@@ -74,7 +69,8 @@ def _campaigns(portion: Portion, recount: Recount) -> Iterator[str]:
             where, found, totals = f"campaign {name!r}, ", stored.generation_of(saved), _arm_totals(counted)
             yield from _unequal(where, _description(found), _description(counted))
             yield from _counts(where, found, counted)
-            yield from _unequal(f"{where}summary of ", asdict(saved.summary), _summary(counted, totals))
+            summary = _summary(counted, totals) | {"waiting": recount.waiting_by_campaign[name]}
+            yield from _unequal(f"{where}summary of ", asdict(saved.summary), summary)
             yield from _readable(f"{where}hash field ", portion.readable[name], counted, totals)
             if model := portion.models.get(name):
                 yield from _model(where, model, counted)

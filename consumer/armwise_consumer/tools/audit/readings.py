@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from armwise.schema.model import Model, read_model
 from armwise.storage import layout
@@ -11,6 +12,9 @@ from armwise_consumer.join.campaign import STRING_KEYS, SavedCampaign
 from armwise_consumer.join.saved import TABLE_WIDTHS, SavedPartition
 from armwise_consumer.join.table_storage import JOURNAL, SavedTable
 from armwise_consumer.recovery.reading import PartitionReader
+from armwise_consumer.tools.audit import stored
+from armwise_consumer.tools.audit.table import Digest, Entry
+from armwise_consumer.tools.progress import Progress
 
 _CAMPAIGNS_PER_READ = 100  # Redis serves nobody else meanwhile
 _HEAD: Command = ("GET", layout.HEAD, ())
@@ -44,15 +48,16 @@ class Tables:
     """Every open and clicked impression and waiting event. That takes many steps, so the partition must stand still."""
 
     head: Head
-    saved: SavedPartition
+    digests: list[Digest]  # in the order of `Recount.tables`
+    damage: str = ""  # why there are none, if they could not be read
 
 
 Reading = Outline | Portion | Tables
 
 
-def readings(store: Store, partition: int, earlier: Head) -> Iterator[Reading]:
+def readings(store: Store, partition: int, earlier: Head, progress: Progress) -> Iterator[Reading]:
     yield (outline := _outline(store, partition, earlier))
-    if outline.head.offset == earlier.offset and (tables := _tables(store, partition, outline.head)):
+    if outline.head.offset == earlier.offset and (tables := _tables(store, partition, outline.head, progress)):
         yield tables
     names = sorted(outline.campaigns)
     for start in range(0, len(names), _CAMPAIGNS_PER_READ):
@@ -79,20 +84,30 @@ def _outline(store: Store, partition: int, earlier: Head) -> Outline:
     return Outline(head, {*map(bytes.decode, campaigns)}, {*map(bytes.decode, models)}, deleted, len(waiting), missing)
 
 
-def _tables(store: Store, partition: int, head: Head) -> Tables | None:
+def _tables(store: Store, partition: int, head: Head, progress: Progress) -> Tables | None:
     def stood_still() -> bool:
         now = _read_head(*store.read(partition, [_HEAD]))
         return (now.offset, now.cold_impressions) == (head.offset, head.cold_impressions)
 
+    def open_impressions() -> Iterator[tuple[int, Entry]]:
+        yield from stored.open_impressions(saved)
+        for number, segment in enumerate(takewhile(lambda _: stood_still(), saved.segments), 1):
+            progress(f"Reading partition {partition} from Redis: segment {number:,} of {len(saved.segments):,}")
+            parts = {segment.number: reader.parts(segment)}
+            yield from stored.open_impressions(SavedPartition(segments=[segment], segment_parts=parts))
+
     try:
-        reader = PartitionReader(store, partition)
-        saved = reader.saved(head)
-        saved.segment_parts = {segment.number: reader.parts(segment) for segment in saved.segments}
-    except ValueError:
-        if stood_still():
-            raise
-        return None
-    return Tables(head, saved) if stood_still() else None
+        saved = (reader := PartitionReader(store, partition)).saved(head)
+        tables = (
+            open_impressions(),
+            stored.clicked_impressions(saved),
+            stored.orders(saved),
+            stored.waiting_events(saved),
+        )
+        digests = list(map(Digest.of, tables))
+    except ValueError as error:
+        return Tables(head, [], str(error)) if stood_still() else None
+    return Tables(head, digests) if stood_still() else None
 
 
 def _portion(store: Store, partition: int, names: list[str]) -> Portion:
@@ -115,7 +130,7 @@ def _portion(store: Store, partition: int, names: list[str]) -> Portion:
     return portion
 
 
-def _read_head(stored: bytes | None) -> Head:
-    if not (head := layout.read_head(stored) if stored else None):
+def _read_head(value: bytes | None) -> Head:
+    if not (head := layout.read_head(value) if value else None):
         raise ValueError("its head went missing during the audit")
     return head

@@ -1,13 +1,11 @@
 """The counting rules again, one event at a time in plain dicts. It shares no code with the join that it checks."""
 
-import heapq
 import math
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
 from datetime import UTC, datetime
 
 from msgspec import Struct
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from armwise.config.durations import millis
 from armwise.schema import limits
@@ -15,7 +13,6 @@ from armwise.schema.events import (
     BridgeReport,
     Click,
     Conversion,
-    Delete,
     Event,
     Forwarded,
     Impression,
@@ -32,14 +29,14 @@ from armwise.storage.layout import Bridged, Counters
 from armwise.storage.log import Records, home_of
 from armwise_consumer.tools.audit.campaigns import Campaigns, Cell, Generation, Invalid
 from armwise_consumer.tools.audit.lines import Lines, Place, Places
+from armwise_consumer.tools.audit.table import Entry, Table
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-class OpenImpression(Struct, gc=False):
+class OpenImpression(Entry):
     ts: int
     cell: Cell
-    deadline: int
 
 
 class Action(Struct, gc=False):
@@ -55,21 +52,19 @@ class Action(Struct, gc=False):
         return self.happened and not self.retracted
 
 
-class ClickedImpression(Struct, gc=False):
+class ClickedImpression(Entry):
     """An impression that has had a click, a conversion or a retraction."""
 
     ts: int
     cell: Cell
-    deadline: int
     click: Action
     retracted: bool = False
 
 
-class Orders(Struct, gc=False):
+class Orders(Entry):
     """Those of one impression."""
 
-    deadline: int
-    by_name: dict[int, Action]  # by the hash of the order
+    by_name: dict[str, Action]  # by the hash of the order, in hexadecimal
 
 
 class WaitingEvent(Struct, gc=False):
@@ -79,15 +74,10 @@ class WaitingEvent(Struct, gc=False):
     deadline: int
 
 
-@dataclass
-class Due:
-    """What may expire at one time: keys of the four tables, and deleted names."""
+class Waiting(Entry):
+    """The events that wait for one impression. The deadline is the earliest of theirs."""
 
-    open: list[int] = field(default_factory=list)
-    clicked: list[int] = field(default_factory=list)
-    orders: list[int] = field(default_factory=list)
-    waiting: list[int] = field(default_factory=list)
-    deleted: list[str] = field(default_factory=list)
+    events: list[WaitingEvent]
 
 
 class Recount:
@@ -102,19 +92,18 @@ class Recount:
         self.conflicts = 0
         self.bridged = Bridged()
         self.campaigns = Campaigns()
-        self.open: dict[int, OpenImpression] = {}  # these three, by fingerprint
-        self.clicked: dict[int, ClickedImpression] = {}
-        self.waiting: dict[int, list[WaitingEvent]] = {}
-        self.orders: dict[int, Orders] = {}  # by `_orders_key`
+        self.open, self.clicked, self.waiting = Table(OpenImpression), Table(ClickedImpression), Table(Waiting)
+        self.orders = Table(Orders)  # by `_orders_key`, where the others are by fingerprint
+        self.tables = self.open, self.clicked, self.orders, self.waiting
+        self.order_count = 0
+        self.waiting_by_campaign: Counter[str] = Counter()
         self.strays: dict[int, Places] = defaultdict(Places)  # lines that belong elsewhere, by their home
-        self._due: dict[int, Due] = {}
-        self._deadlines: list[int] = []  # a heap
 
     def read(self, records: Records) -> None:
         for value, offset, stamp in zip(records.values, records.offsets.tolist(), records.stamps.tolist(), strict=True):
             self.log_time = max(self.log_time, stamp)
-            while self._deadlines and self._deadlines[0] <= self.log_time:
-                self._expire(heapq.heappop(self._deadlines))
+            while (deadline := min([table.next_deadline for table in self.tables])) <= self.log_time:
+                self._expire(deadline)
             for line, number, first_stamp in self.lines.of(value, stamp):
                 try:
                     self._route(line, (offset, number), first_stamp)
@@ -122,15 +111,16 @@ class Recount:
                     self.events.received += 1
                     self.events.invalid += 1
 
-    def due(self, deadline: int) -> Due:
-        if deadline not in self._due:
-            self._due[deadline] = Due()
-            heapq.heappush(self._deadlines, deadline)
-        return self._due[deadline]
+    def wait(self, key: int, event: WaitingEvent) -> None:
+        waiting = self.waiting.get(key) or Waiting(event.deadline, [])
+        waiting.events.append(event)
+        waiting.deadline = min(waiting.deadline, event.deadline)
+        self.waiting.put(key, waiting)
+        self.waiting_by_campaign[event.event.campaign] += 1
 
-    def wait(self, key: int, waiting: WaitingEvent) -> None:
-        self.waiting.setdefault(key, []).append(waiting)
-        self.due(waiting.deadline).waiting.append(key)
+    def close(self) -> None:
+        for table in self.tables:
+            table.close()
 
     def _route(self, line: Line | None, place: Place, stamp: int) -> None:
         if line is None or isinstance(line, Forwarded):
@@ -151,8 +141,6 @@ class Recount:
             self._outcome(line, ts)
         else:
             self.campaigns.apply(line, self.log_time)
-            if isinstance(line, Delete) and line.campaign in self.campaigns.deleted:
-                self.due(self.campaigns.deleted[line.campaign]).deleted.append(line.campaign)
 
     def _impression(self, event: Impression, ts: int) -> None:
         cell, key = self.campaigns.cell_of(event, self.log_time), fingerprint(event)
@@ -169,42 +157,53 @@ class Recount:
             return
 
         self.events.impressions += 1
-        self.open[key] = OpenImpression(ts, cell, self._deadline(event, ts))
-        self.due(self.open[key].deadline).open.append(key)
+        self.open.put(key, OpenImpression(self._deadline(event, ts), ts, cell))
         if campaign:
             campaign.first = min(campaign.first or ts, ts)
             campaign.impression_clock = max(campaign.impression_clock, min(ts, self.log_time))
             campaign.counts.clock = max(campaign.counts.clock, campaign.impression_clock)
             campaign.counts.add_timed(*cell[1:], Measure.IMPRESSIONS, ts, 1)
-        for waiting in self.waiting.pop(key, ()):
+        for waiting in self._stop_waiting(self.waiting.pop(key)):
             self.events.waiting -= 1
             self._settle(key, waiting.event, waiting.ts, waiting.log_time)
 
     def _outcome(self, event: Outcome, ts: int) -> None:
         self.events.received += 1
         key = fingerprint(event)
-        if key in self.open or key in self.clicked:
+        if self.open.get(key) or self.clicked.get(key):
             self._settle(key, event, ts, self.log_time)
+        elif (
+            self.events.waiting >= limits.MAX_PARTITION_WAITING
+            or self.waiting_by_campaign[event.campaign] >= limits.MAX_WAITING
+        ):
+            self.events.unmatched += 1
         else:
             self.events.waiting += 1
             self.wait(key, WaitingEvent(event, ts, self.log_time, self._deadline(event, ts)))
 
+    def _stop_waiting(self, waiting: Waiting | None) -> list[WaitingEvent]:
+        if not waiting:
+            return []
+        name = waiting.events[0].event.campaign
+        self.waiting_by_campaign[name] -= len(waiting.events)
+        if not self.waiting_by_campaign[name]:
+            del self.waiting_by_campaign[name]
+        return waiting.events
+
     def _settle(self, key: int, event: Outcome, ts: int, log_time: int) -> None:
         """Join an outcome to its impression. `log_time` is when the outcome came."""
-        impression, timings = self.open.get(key) or self.clicked[key], self.campaigns.timings(event.campaign)
+        entry, timings = self.clicked.get(key), self.campaigns.timings(event.campaign)
+        impression = self.open.get(key) or entry
+        assert impression
         delay = max(ts - impression.ts, 0)
         if delay > (timings.window if isinstance(event, Click) else timings.conversion_window):
             self.events.late += 1
             return
 
-        if key not in self.clicked:
+        if not entry or (entry.ts, entry.cell) != (impression.ts, impression.cell):  # an id may be used again
             span = timings.life + timings.conversion_window
-            deadline = _round_up(impression.deadline + timings.conversion_window, span)
-            self.clicked[key] = ClickedImpression(impression.ts, impression.cell, deadline, Action())
-            self.due(deadline).clicked.append(key)
-        entry = self.clicked[key]
-        if (entry.ts, entry.cell) != (impression.ts, impression.cell):  # the id is being used again
-            entry = self.clicked[key] = ClickedImpression(impression.ts, impression.cell, entry.deadline, Action())
+            deadline = entry.deadline if entry else _round_up(impression.deadline + timings.conversion_window, span)
+            self.clicked.put(key, entry := ClickedImpression(deadline, impression.ts, impression.cell, Action()))
 
         if isinstance(event, Retraction) and event.of == "impression":
             self._retract_impression(key, entry)
@@ -219,14 +218,13 @@ class Recount:
         """The click or the order that an event is about. None for one order too many."""
         if isinstance(event, Click) or (isinstance(event, Retraction) and event.of == "click"):
             return entry.click
-        if (orders_key := _orders_key(key, entry)) not in self.orders:
-            self.orders[orders_key] = Orders(entry.deadline, {})
-            self.due(entry.deadline).orders.append(orders_key)
-        orders = self.orders[orders_key].by_name
-        name = xxh3_64_intdigest(b"" if event.order is None else str(event.order).encode())
-        if name not in orders and len(orders) >= limits.MAX_ORDERS:
+        if not (orders := self.orders.get(_orders_key(key, entry))):
+            self.orders.put(_orders_key(key, entry), orders := Orders(entry.deadline, {}))
+        name = xxh3_64_hexdigest(b"" if event.order is None else str(event.order).encode())
+        if name not in orders.by_name and len(orders.by_name) >= limits.MAX_ORDERS:
             return None
-        return orders.setdefault(name, Action())
+        self.order_count += name not in orders.by_name
+        return orders.by_name.setdefault(name, Action())
 
     def _count_action(
         self, entry: ClickedImpression, action: Action, event: Click | Conversion, delay: int, log_time: int
@@ -294,57 +292,47 @@ class Recount:
         return _round_up(max(self.log_time, ts) + life, life)
 
     def _expire(self, deadline: int) -> None:
-        due = self._due.pop(deadline)
-        for key in due.open:
-            self._expire_open(key, deadline)
-        for key in due.clicked:
-            self._expire_clicked(key, deadline)
-        for key in due.orders:
-            if self.orders[key].deadline == deadline:  # or they were renewed with their impression
-                del self.orders[key]
-        for key in dict.fromkeys(due.waiting):
-            self._expire_waiting(key, deadline)
-        for name in due.deleted:
-            if self.campaigns.deleted.get(name) == deadline:
-                del self.campaigns.deleted[name]
+        for key, impression in self.open.expire(deadline):
+            self._renew_or_close(key, impression)
+        for key, entry in self.clicked.expire(deadline):
+            self._renew_or_forget(key, entry)
+        for _, orders in self.orders.expire(deadline):  # those of an impression that stays were renewed with it
+            self.order_count -= len(orders.by_name)
+        for key, waiting in self.waiting.expire(deadline):
+            for event in self._stop_waiting(waiting):
+                self._wait_or_give_up(key, event, deadline)
 
-    def _expire_open(self, key: int, deadline: int) -> None:
-        impression = self.open[key]
-        campaign = self.campaigns.by_number.get(impression.cell.generation)
-        if campaign and (end := impression.ts + campaign.timings.life) > deadline:
-            impression.deadline = _round_up(end, campaign.timings.life)
-            self.due(impression.deadline).open.append(key)
+    def _renew_or_close(self, key: int, impression: OpenImpression) -> None:
+        if not (campaign := self.campaigns.by_number.get(impression.cell.generation)):
             return
-        del self.open[key]
-        if campaign:
+        if (end := impression.ts + campaign.timings.life) > impression.deadline:
+            impression.deadline = _round_up(end, campaign.timings.life)
+            self.open.put(key, impression)
+        else:
             campaign.expired_watermark = max(campaign.expired_watermark, impression.ts)
 
-    def _expire_clicked(self, key: int, deadline: int) -> None:
-        entry, renewed = self.clicked[key], self.open[key].deadline if key in self.open else 0
+    def _renew_or_forget(self, key: int, entry: ClickedImpression) -> None:
+        renewed = still_open.deadline if (still_open := self.open.get(key)) else 0
         if campaign := self.campaigns.by_number.get(entry.cell.generation):
             span = campaign.timings.life + campaign.timings.conversion_window
-            if entry.ts + span > deadline:
+            if entry.ts + span > entry.deadline:
                 renewed = max(renewed, _round_up(entry.ts + span, span))
-        if not renewed:
-            del self.clicked[key]
-            return
-        entry.deadline = renewed
-        self.due(renewed).clicked.append(key)
-        if (orders_key := _orders_key(key, entry)) in self.orders:
-            self.orders[orders_key].deadline = renewed
-            self.due(renewed).orders.append(orders_key)
+        if renewed:
+            entry.deadline = renewed
+            self.clicked.put(key, entry)
+            if orders := self.orders.get(_orders_key(key, entry)):
+                orders.deadline = renewed
+                self.orders.put(_orders_key(key, entry), orders)
 
-    def _expire_waiting(self, key: int, deadline: int) -> None:
-        for waiting in self.waiting.pop(key, ()):
-            life = self.campaigns.timings(waiting.event.campaign).life
-            if waiting.deadline > deadline:
-                self.waiting.setdefault(key, []).append(waiting)
-            elif waiting.ts + life > deadline:
-                waiting.deadline = _round_up(waiting.ts + life, life)
-                self.wait(key, waiting)
-            else:
-                self.events.waiting -= 1
-                self.events.unmatched += 1
+    def _wait_or_give_up(self, key: int, waiting: WaitingEvent, deadline: int) -> None:
+        life = self.campaigns.timings(waiting.event.campaign).life
+        if waiting.deadline == deadline and waiting.ts + life > deadline:
+            waiting.deadline = _round_up(waiting.ts + life, life)
+        if waiting.deadline > deadline:
+            self.wait(key, waiting)
+        else:
+            self.events.waiting -= 1
+            self.events.unmatched += 1
 
 
 def fingerprint(event: Event) -> int:

@@ -1,6 +1,8 @@
 """Audits a namespace, one partition in memory at a time, while its consumers go on."""
 
+import sqlite3
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 
 from armwise.errors import ArmwiseError, Unavailable
@@ -19,6 +21,7 @@ from armwise_consumer.tools.audit.lines import Lines, Place, Places
 from armwise_consumer.tools.audit.readings import Tables, readings
 from armwise_consumer.tools.audit.recount import Recount
 from armwise_consumer.tools.audit.stored import resume
+from armwise_consumer.tools.progress import Progress, no_progress, reporting
 
 
 @dataclass
@@ -41,12 +44,16 @@ class _Traffic:
     lines: Lines
 
 
-def audit(log: Log, store: Store) -> Report:
-    return _Audit(log, store).run()
+def audit(log: Log, store: Store, progress: Progress = no_progress) -> Report:
+    try:
+        return _Audit(log, store, progress).run()
+    except sqlite3.OperationalError as error:
+        raise ArmwiseError(f"the audit's temporary files failed ({error}); make room for them, or set TMPDIR") from None
 
 
 class _Audit:
-    def __init__(self, log: Log, store: Store) -> None:
+    def __init__(self, log: Log, store: Store, progress: Progress) -> None:
+        self._progress = progress
         self._log, self._store, self._topic = log, store, log.topics.events
         self._homes = count_homes(log, store)
         self._topic_id = log.topic_id(self._topic)
@@ -94,8 +101,13 @@ class _Audit:
         if cause := gaps.find_gap(self._topic, self._topic_id, partition, span, head):
             yield str(gaps.gap(cause))
             return
-        recount, offset = Recount(partition, self._homes, self._topic_id), 0
+        with closing(Recount(partition, self._homes, self._topic_id)) as recount:
+            yield from self._recount(recount, head, span)
+
+    def _recount(self, recount: Recount, head: Head, span: Span) -> Iterator[str]:
+        partition, offset = recount.partition, 0
         if span.start or head.losses or head.migrated:
+            self._progress(f"Loading partition {partition}'s checkpoint")
             if not (checkpoint := self._checkpoint(partition, head, span)):
                 yield "its recount must start from a checkpoint, and the log reaches none; nothing can be checked yet"
                 return
@@ -124,14 +136,18 @@ class _Audit:
         before, received = dict(recount.lines.highest), recount.events.received
         state = f"partition {partition}'s state in Redis"
         with layout.reading(state):
-            taken = sorted(readings(self._store, partition, head), key=lambda reading: reading.head.offset)
+            taken = sorted(
+                readings(self._store, partition, head, self._progress), key=lambda reading: reading.head.offset
+            )
         head = taken[-1].head
         if not any(isinstance(reading, Tables) for reading in taken):
             self._busy.append(partition)
         report.unapplied += max(self._span(partition).end - head.offset, 0)
+        whole, task = Span(offset, head.offset), f"Recounting partition {partition}"
         for reading in taken:
             if reading.head.offset > offset:
-                for records in self._log.scan(self._topic, partition, offset, reading.head.offset):
+                scan = self._log.scan(self._topic, partition, offset, reading.head.offset)
+                for records in reporting(scan, whole, task, self._progress):
                     recount.read(records)
                 offset = reading.head.offset
             with layout.reading(state):

@@ -21,6 +21,7 @@ from armwise_consumer.tools.audit.recount import (
     OpenImpression,
     Orders,
     Recount,
+    Waiting,
     WaitingEvent,
 )
 
@@ -60,24 +61,24 @@ def _rows(saved: SavedCampaign, arms: list[int]) -> Iterator[Rows]:
 
 def open_impressions(saved: SavedPartition) -> Iterator[tuple[int, OpenImpression]]:
     for deadline, key, ts, cell in _entries(saved, layout.OPEN):
-        yield key & _UNSIGNED, OpenImpression(ts, _cell(cell), deadline)
+        yield key & _UNSIGNED, OpenImpression(deadline, ts, _cell(cell))
 
 
 def clicked_impressions(saved: SavedPartition) -> Iterator[tuple[int, ClickedImpression]]:
     for deadline, key, ts, cell, state in _entries(saved, layout.CLICKED):
         retracted = bool(state & IMPRESSION_RETRACTED)
-        yield key & _UNSIGNED, ClickedImpression(ts, _cell(cell), deadline, _action(state), retracted)
+        yield key & _UNSIGNED, ClickedImpression(deadline, ts, _cell(cell), _action(state), retracted)
 
 
 def orders(saved: SavedPartition) -> Iterator[tuple[int, Orders]]:
     found: dict[int, Orders] = {}
     for deadline, key, order, value, state in _entries(saved, layout.ORDERS):
         action = _action(state, None if value < 0 else value)
-        found.setdefault(key & _UNSIGNED, Orders(deadline, {})).by_name[order & _UNSIGNED] = action
+        found.setdefault(key & _UNSIGNED, Orders(deadline, {})).by_name[f"{order & _UNSIGNED:016x}"] = action
     return iter(found.items())
 
 
-def waiting_events(saved: SavedPartition) -> Iterator[tuple[int, list[WaitingEvent]]]:
+def waiting_events(saved: SavedPartition) -> Iterator[tuple[int, Waiting]]:
     found: dict[int, list[WaitingEvent]] = {}
     for waiting in sorted(saved.waiting_events(), key=lambda waiting: waiting.serial):
         if not isinstance(event := decode_leniently(waiting.line), Outcome):
@@ -85,7 +86,7 @@ def waiting_events(saved: SavedPartition) -> Iterator[tuple[int, list[WaitingEve
         found.setdefault(waiting.key & _UNSIGNED, []).append(
             WaitingEvent(event, waiting.ts, waiting.log_time, waiting.deadline)
         )
-    return iter(found.items())
+    return ((key, Waiting(min(event.deadline for event in events), events)) for key, events in found.items())
 
 
 def resume(recount: Recount, checkpoint: SavedPartition) -> None:
@@ -102,19 +103,16 @@ def resume(recount: Recount, checkpoint: SavedPartition) -> None:
         campaigns.by_name[name] = campaigns.by_number[campaign.number] = campaign
         campaigns.arms += len(campaign.arms)
 
-    recount.open, recount.clicked = dict(open_impressions(checkpoint)), dict(clicked_impressions(checkpoint))
-    recount.orders = dict(orders(checkpoint))
-    for key, impression in recount.open.items():
-        recount.due(impression.deadline).open.append(key)
-    for key, entry in recount.clicked.items():
-        recount.due(entry.deadline).clicked.append(key)
-    for key, some in recount.orders.items():
-        recount.due(some.deadline).orders.append(key)
-    for key, events in waiting_events(checkpoint):
-        for waiting in events:
-            recount.wait(key, waiting)
-    for name, until in checkpoint.deleted.items():
-        recount.due(until).deleted.append(name)
+    for key, impression in open_impressions(checkpoint):
+        recount.open.put(key, impression)
+    for key, entry in clicked_impressions(checkpoint):
+        recount.clicked.put(key, entry)
+    for key, some in orders(checkpoint):
+        recount.orders.put(key, some)
+        recount.order_count += len(some.by_name)
+    for key, waiting in waiting_events(checkpoint):
+        for event in waiting.events:
+            recount.wait(key, event)
 
 
 def _entries(saved: SavedPartition, table: str) -> Iterator[list[int]]:

@@ -19,6 +19,7 @@ from armwise_consumer.join.orders import orders_key
 from armwise_consumer.join.table import CELL, KEY, TS
 from armwise_consumer.tools.export.eligible import EligibleArms
 from armwise_consumer.tools.export.windows import Feed
+from armwise_consumer.tools.progress import Progress
 
 _PART_BYTES = 16 << 20
 _FRAME_BYTES = 4096  # what a table takes however few its rows
@@ -94,7 +95,7 @@ class Decisions:
         table = _table(impressions, measure=np.full(len(changes), measure), change=changes, amount=amounts)
         self._changes.add(table.filter(pl.col("change") != 0))
 
-    def with_outcomes(self, feeds: dict[Measure, Feed]) -> pl.LazyFrame:
+    def with_outcomes(self, feeds: dict[Measure, Feed], progress: Progress) -> pl.LazyFrame:
         """Each decision with its net counts. On the way, the feeds are told how their events arrived."""
         measure, change, amount = pl.col("measure"), pl.col("change"), pl.col("amount")
         is_click, is_conversion = measure == Measure.CLICKS, measure == Measure.CONVERSIONS
@@ -105,7 +106,10 @@ class Decisions:
             "conversions": (change * is_conversion).sum(),
             "revenue": (change * amount.clip(0) * is_conversion).sum(),
         }
+        done = 0
         for part in self._decisions.each():
+            progress(f"Joining outcomes: {done:,} of {self.count:,} decisions")
+            done += len(part)
             arrivals = _about(part, self._arrivals).collect().join(part.select("key", "arrival"), "key")
             for kind, feed in feeds.items():
                 feed.add(arrivals.filter(measure == kind))

@@ -27,6 +27,7 @@ from armwise_consumer.join.saved import SavedPartition
 from armwise_consumer.join.table import CELL
 from armwise_consumer.tools.export.decisions import Decisions
 from armwise_consumer.tools.export.eligible import EligibleArms
+from armwise_consumer.tools.export.segments import SegmentFiles
 
 
 class Replay(Observer):
@@ -35,7 +36,8 @@ class Replay(Observer):
     def __init__(self, name: str, topic: str, head: Head, folder: Path) -> None:
         self._name, self._topic, self.head, self._folder = name, topic, head, folder
         self._rejects = Rejects(head)
-        self._join = Join(SavedPartition(head), self._rejects, observer=self)
+        self._segments = SegmentFiles(folder)
+        self._join = Join(SavedPartition(head), self._rejects, self._segments.read, observer=self)
         self._eligible = EligibleArms()
         self._generation = cells.NO_GENERATION
         self.decisions = Decisions(folder, self._eligible)
@@ -74,6 +76,8 @@ class Replay(Observer):
         controls = {row: control for row, control in batch.controls.items() if control.campaign == self._name}
         self._join.apply(replace(batch, controls=controls))
         self.head.log_time = int(lines.log_times[-1])
+        while self._join.open.should_seal:
+            self._segments.write(self._join.open.seal())
         # Nothing is committed or sent, but taking these frees their memory.
         self._join.waiting.take_unmatched(sys.maxsize)
         self._join.writes()

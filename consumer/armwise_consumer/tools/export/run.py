@@ -21,6 +21,7 @@ from armwise.storage.view import View, has_owner
 from armwise_consumer.tools.export.decisions import Decisions
 from armwise_consumer.tools.export.replay import Replay
 from armwise_consumer.tools.export.windows import Feed
+from armwise_consumer.tools.progress import Progress, no_progress, reporting
 
 _KEEPING_UP_MS = 60_000
 
@@ -40,7 +41,7 @@ class Exported:
     unforwarded: int = 0  # records on other partitions that no consumer has read
 
 
-def export(log: Log, store: Store, campaign: str, path: Path) -> Exported:
+def export(log: Log, store: Store, campaign: str, path: Path, progress: Progress = no_progress) -> Exported:
     """Write the decisions since the campaign's last reset whose window has closed. The file appears only when whole."""
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise ArmwiseError(f"{path}: end the file's name in .csv or .parquet")
@@ -51,7 +52,7 @@ def export(log: Log, store: Store, campaign: str, path: Path) -> Exported:
     with replacing(path, pl.exceptions.ComputeError) as draft:
         replay = Replay(campaign, topic, Head(topic_id=log.topic_id(topic), homes=homes), draft.parent)
         trimmed = lacks_settings = spans[home].start > 0
-        for records in log.scan(topic, home, *spans[home]):
+        for records in reporting(log.scan(topic, home, *spans[home]), spans[home], "Reading the log", progress):
             if lacks_settings and records.values:
                 replay.start_at(int(records.stamps[0]), view)
                 lacks_settings = False
@@ -61,7 +62,8 @@ def export(log: Log, store: Store, campaign: str, path: Path) -> Exported:
         if not replay.campaign:
             raise ArmwiseError(f"the log holds nothing of campaign {campaign!r}; see `armwise campaign list`")
         settings = replay.campaign.settings
-        rows, exported = _finished(replay.decisions, settings, max(now, replay.head.log_time))
+        rows, exported = _finished(replay.decisions, settings, max(now, replay.head.log_time), progress)
+        progress(f"Writing {exported.decisions:,} decisions")
         _write(rows, settings.features, draft)
     exported.before_reset, exported.trimmed = replay.before_reset, trimmed
     exported.unforwarded = sum(_unread(heads.get(n, Head()), span, now) for n, span in spans.items() if n != home)
@@ -74,11 +76,11 @@ def _unread(head: Head, span: Span, now: int) -> int:
     return 0 if keeping_up else max(span.end - max(head.offset, span.start), 0)
 
 
-def _finished(decisions: Decisions, settings: Campaign, now: int) -> tuple[pl.LazyFrame, Exported]:
+def _finished(decisions: Decisions, settings: Campaign, now: int, progress: Progress) -> tuple[pl.LazyFrame, Exported]:
     """Only its time says whether a decision is finished. If a click or a sale could, the rates would read high."""
     clicks = Feed(millis(settings.window + settings.click_lag))
     conversions = Feed(millis(settings.conversion_window + settings.click_lag))
-    rows = decisions.with_outcomes({Measure.CLICKS: clicks, Measure.CONVERSIONS: conversions})
+    rows = decisions.with_outcomes({Measure.CLICKS: clicks, Measure.CONVERSIONS: conversions}, progress)
     rows = rows.filter(~pl.col("retracted"))
     expiry = pl.max_horizontal("deadline", pl.col("time") + millis(settings.window + settings.keep))
     has_all_clicks = clicks.has_closed(rows, expiry, now)
