@@ -69,7 +69,9 @@ class TrappedPublisher(Wrapper):
     def send(self, topic, value, **options):
         delivery = self._inner.send(topic, value, **options)
         step = topic.rpartition(".")[2]
-        step = {"events": "forwarded" if b"\n" in value else "ticked", "checkpoints": "checkpointing"}.get(step, step)
+        step = {"events": "forwarded" if value and b"\n" in value else "ticked", "checkpoints": "checkpointing"}.get(
+            step, step
+        )
         if step in traps and not delivery.exception():  # so Kafka has this record, and none after it
             passing(step)
         return delivery
