@@ -64,8 +64,8 @@ def campaign_page(visit: Visit, view: View, known: Known) -> Markup:
                 timeline.rates(),
                 _delays(beliefs, learned),
                 _apart(learned, view.retracted(visit.name)),
+                changes.latest_changes(visit, entries),
             ),
-            changes.latest_changes(visit, entries),
             why_read_only(visit) or "",
         ]
     )

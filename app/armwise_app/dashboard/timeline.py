@@ -17,6 +17,7 @@ _SHARE_STEPS, _RATE_STEPS = 120, 24
 _STRAYS = 0.001  # the earliest share of traffic is left out, or one wrong clock would squeeze the rest into a corner
 _SHORTEST_MS = 5000  # traffic that lasted less than this is drawn as one step
 _ENOUGH_EVENTS = 10  # a point is drawn where an average arm would have had so many
+_EVENTS_PER_STEP = 100  # so that an arm with a tenth of the traffic is drawn
 _TIME = Axis("Time (UTC)", "time")
 
 
@@ -42,7 +43,7 @@ class Timeline:
     def rates(self) -> Markup:
         title = f"{GOALS[self._goal].rate} over time"
         events = self._clicks if self._goal == "clicks" else self._sales
-        count = int(min(events.counts.sum() // (4 * _ENOUGH_EVENTS), _RATE_STEPS))
+        count = int(min(events.counts.sum() // _EVENTS_PER_STEP, _RATE_STEPS))
         if count < 2 or not len(self._shown.arm) or len(edges := steps(self._shown, self._until, count)) < 3:
             return figure(title, nothing("There is too little to draw yet."))
         shown = spread(self._shown, self._shown.counts, self._groups, edges)
