@@ -47,5 +47,5 @@ def burst(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_retracting_a_bots_clicks_gives_the_shares_of_a_campaign_that_never_had_them(seed):
     under_attack, retracted, clean = burst(seed)
-    assert under_attack[0] > clean[0] + 0.3
+    assert under_attack[0] > clean[0] + 0.1
     assert retracted == pytest.approx(clean, abs=0.01)

@@ -56,4 +56,5 @@ class Beta(NamedTuple):
     def estimate(self) -> Estimate:
         from scipy.special import betaincinv  # slow to import, and only reports need it
 
-        return Estimate(self.alpha / (self.alpha + self.beta), betaincinv(*self, 0.025), betaincinv(*self, 0.975))
+        low, high = np.array([betaincinv(*self, share) for share in (0.025, 0.975)], np.float64)
+        return Estimate(self.alpha / (self.alpha + self.beta), low, high)

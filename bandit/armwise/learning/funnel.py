@@ -36,7 +36,7 @@ class Rows:
     def for_cells(self, values: Floats) -> Floats:
         """For each row of `by_cell`, the mean of a value over the finer rows of its arm within its time bucket."""
         fine, fine_bucket, cell_bucket = self._nesting
-        size, counts = len(cell_bucket), self.by_arm.shown.counts[fine] + 1e-9
+        size, counts = len(cell_bucket), self.by_arm.shown.counts[fine].astype(np.float64) + 1e-9
         means = sum_by(fine_bucket, counts * values[fine], size) / np.maximum(sum_by(fine_bucket, counts, size), 1e-9)
         return means[cell_bucket]
 
@@ -102,7 +102,8 @@ class Step(ABC):
     def plain_rate(self) -> Floats:
         """For each arm, its events for a trial, starting from one event at the usual rate."""
         events, exposed = self.progress.events, self.progress.exposed
-        return (events + 1) / (np.maximum(exposed, events) + 1 / self.usual_rate[self._evidence.owner])
+        rate: Floats = (events + 1) / (np.maximum(exposed, events) + 1 / self.usual_rate[self._evidence.owner])
+        return rate
 
     @cached_property
     def expected(self) -> Floats:

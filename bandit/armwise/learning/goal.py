@@ -30,8 +30,9 @@ class Goal(NamedTuple):
     @classmethod
     def of_clicks(cls, clicks: Clicks) -> "Goal":
         rates = clicks.rates
+        arms, untried = _normals(rates)
         shared = rates.level_variance, rates.appeal, rates.value_effect, rates.position_effect
-        return cls(*_normals(rates), *shared, clicks.progress, rates.history, clicks.usual_rate)
+        return cls(arms, untried, *shared, clicks.progress, rates.history, clicks.usual_rate)
 
     def with_conversions(self, step: Conversions, wanted: Bools, owner: Ints, value_owner: Ints) -> "Goal":
         """From clicks to conversions, in the `wanted` campaigns."""
@@ -72,7 +73,7 @@ def _normals(rates: Rates) -> tuple[Normal, Normal]:
 
 
 def _added(first: Appeal, second: Appeal) -> Appeal:
-    arm, value, mean, variance = map(np.concatenate, zip(first, second, strict=True))
+    arm, value, mean, variance = Appeal._make(map(np.concatenate, zip(first, second, strict=True)))
     _, kept, row = np.unique(pair(arm, value), return_index=True, return_inverse=True)
     return Appeal(arm[kept], value[kept], sum_by(row, mean, len(kept)), sum_by(row, variance, len(kept)))
 
