@@ -96,7 +96,8 @@ class Step(ABC):
     def usual_rate(self) -> Floats:
         """For each campaign, its events for a trial."""
         events, exposed = map(self._rows.campaign_totals, (self.progress.events, self.progress.exposed))
-        return (events + 0.5) / (np.maximum(exposed, events) + 1)
+        rate: Floats = (events + 0.5) / (np.maximum(exposed, events) + 1)
+        return rate
 
     @cached_property
     def plain_rate(self) -> Floats:
