@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
+from typing import Any
 
 from msgspec import Struct
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
@@ -94,7 +95,7 @@ class Recount:
         self.campaigns = Campaigns()
         self.open, self.clicked, self.waiting = Table(OpenImpression), Table(ClickedImpression), Table(Waiting)
         self.orders = Table(Orders)  # by `_orders_key`, where the others are by fingerprint
-        self.tables = self.open, self.clicked, self.orders, self.waiting
+        self.tables: list[Table[Any]] = [self.open, self.clicked, self.orders, self.waiting]
         self.order_count = 0
         self.waiting_by_campaign: Counter[str] = Counter()
         self.strays: dict[int, Places] = defaultdict(Places)  # lines that belong elsewhere, by their home
