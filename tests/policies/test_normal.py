@@ -18,6 +18,11 @@ def scores(seed, arms):
     return mean, deviation**2
 
 
+def prepared(mean, variance, bids=None):
+    weights = Normals(mean, variance).weights(bids)
+    return np.divide(weights, sum(weights))
+
+
 def test_the_reference_agrees_with_the_closed_form_for_two_arms():
     chances = chance_of_highest_normal(np.array([0.3, 0.0]), np.array([0.01, 0.24]))
     assert chances[0] == pytest.approx(stats.norm.cdf(0.3 / 0.5), abs=1e-5)
@@ -29,8 +34,8 @@ def test_agrees_with_independent_quadrature(arms, cases):
         mean, variance = scores(seed, arms)
         expected, bids = chance_of_highest_normal(mean, variance), np.random.default_rng(seed).lognormal(0, 3, arms)
         assert distance(chance_of_best(mean, variance, np.array([0, arms])), expected) < 1e-3, seed
-        assert distance(Normals(mean, variance).chance_of_best(None), expected) < 1e-3, seed
-        assert distance(Normals(mean - np.log(bids), variance).chance_of_best(bids.tolist()), expected) < 1e-3, seed
+        assert distance(prepared(mean, variance), expected) < 1e-3, seed
+        assert distance(prepared(mean - np.log(bids), variance, bids.tolist()), expected) < 1e-3, seed
 
 
 def test_many_groups_at_once_get_what_each_gets_alone():
@@ -42,4 +47,4 @@ def test_many_groups_at_once_get_what_each_gets_alone():
 
 
 def test_scores_that_are_certain():
-    assert Normals(np.array([1.0, 1.0, 0.0]), np.zeros(3)).chance_of_best(None) == pytest.approx([0.5, 0.5, 0])
+    assert prepared(np.array([1.0, 1.0, 0.0]), np.zeros(3)) == pytest.approx([0.5, 0.5, 0])

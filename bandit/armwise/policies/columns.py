@@ -26,10 +26,7 @@ class Columns:
     def of(self, arms: Sequence[str]) -> Ints:
         return np.fromiter(map(self._columns.get, arms, repeat(-1)), np.int64, len(arms))
 
-    def check(self, *rows: list[float]) -> None:
+    def table(self, *rows: list[float], untried: Sequence[float]) -> Floats:
         if any(len(row) != self._count for row in rows):
             raise ValueError("one of its lists does not have a number for each arm")
-
-    def table(self, *rows: list[float], untried: Sequence[float]) -> Floats:
-        self.check(*rows)
         return np.array([[*row, last] for row, last in zip(rows, untried, strict=True)])

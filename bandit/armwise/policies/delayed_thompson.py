@@ -4,7 +4,7 @@ An arm's score is a normal distribution for the log of what one impression earns
 each of the request's values, and the log of its bid. Each arm gets its chance of having the highest score.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -16,8 +16,6 @@ from armwise.policies.columns import Columns, for_each_request
 from armwise.policies.policy import Chances, LocalPolicy, Policy, Values
 from armwise.policies.requests import Candidates, Requests
 from armwise.schema.model import Model, Scores
-
-_NOT_LISTED = "\n" * 300  # stands for every value without an appeal; it is too long to be a listed one
 
 
 class DelayedThompson(Policy):
@@ -61,23 +59,22 @@ class _LocalDelayedThompson(LocalPolicy):
             raise ValueError("it lacks `scores` or `untried`")
         self._columns = Columns(model.arms)
         self._scores = self._columns.table(model.scores.mean, model.scores.variance, untried=model.untried or (0, 1))
-        self._appeal = [model.appeal.get(feature, {}) for feature in model.features]
-        for appeal in model.appeal.values():
-            for added in appeal.values():
-                self._columns.check(added.mean, added.variance)
+        self._appeal = [
+            {value: self._columns.table(added.mean, added.variance, untried=(0, 0)) for value, added in appeal.items()}
+            for appeal in (model.appeal.get(feature, {}) for feature in model.features)
+        ]
+        self._listed = [{value: value for value in appeal} for appeal in self._appeal]
 
     def among(self, arms: Sequence[str], values: Values) -> Chances:
         scores = self._scores
         for appeal, value in zip(self._appeal, values, strict=False):
-            if added := appeal.get(value):
-                scores = scores + self._columns.table(added.mean, added.variance, untried=(0, 0))
+            if value is not None:
+                scores = scores + appeal[value]
         mean, variance = scores.take(self._columns.of(arms), axis=1)
-        return normal.Normals(mean, variance).chance_of_best
+        return normal.Normals(mean, variance).weights
 
-    def relevant(self, values: Sequence[str]) -> Values:
-        return tuple(
-            [value if value in appeal else _NOT_LISTED for appeal, value in zip(self._appeal, values, strict=False)]
-        )
+    def relevant(self, values: Iterable[str]) -> Values:
+        return tuple(map(dict.get, self._listed, values))
 
 
 def _publish_appeal(beliefs: Beliefs, models: Mapping[int, Model]) -> None:

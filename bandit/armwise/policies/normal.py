@@ -54,24 +54,24 @@ def chance_of_best(mean: Floats, variance: Floats, bounds: Ints) -> Floats:
 
 
 class Normals:
-    """One group of arms, prepared so that `chance_of_best` takes microseconds for each new set of bids."""
+    """One group of arms, prepared so that their chances take microseconds for each new set of bids."""
 
     def __init__(self, mean: Floats, variance: Floats) -> None:
         deviation = np.sqrt(np.maximum(variance, _LEAST_VARIANCE))
         distances, self._steps = _grid(deviation.min(), deviation.max(), len(mean))
         self._low = mean - _LOW * deviation
         self._scale = _ENTRIES_PER_DEVIATION / deviation
-        self._entries = distances[:, None] * self._scale
+        self._entries = (distances[:, None] * self._scale + 0.5).astype(np.intp)
         self._ones = np.ones(len(mean))
 
-    def chance_of_best(self, bids: Sequence[float] | None) -> list[float]:
-        """With the logarithm of each arm's bid added to its score."""
+    def weights(self, bids: Sequence[float] | None) -> list[float]:
+        """In proportion to each arm's chance of being best, with the logarithm of its bid added to its score."""
         low = self._low if bids is None else self._low + np.log(bids)
-        entries = (self._entries + (low[low.argmax()] - low) * self._scale).astype(np.intp)
+        entries = self._entries + ((low.item(low.argmax()) - low) * self._scale).astype(np.intp)
         all_below = np.exp(_LOG_BELOW.take(entries, mode="clip").dot(self._ones))
         wins = (all_below * self._steps).dot(_DENSITY_OVER_BELOW.take(entries, mode="clip"))
-        chances: list[float] = (wins * self._scale / wins.dot(self._scale)).tolist()
-        return chances
+        weights: list[float] = (wins * self._scale).tolist()
+        return weights
 
 
 def _integrate(behind: Floats, deviation: Floats) -> Floats:

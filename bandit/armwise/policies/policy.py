@@ -5,7 +5,7 @@ The simulator, offline replay and `status` hold beliefs, and ask about many requ
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from armwise.arrays import Floats
 from armwise.learning.beliefs import Beliefs
@@ -13,8 +13,9 @@ from armwise.policies.requests import Candidates, Requests
 from armwise.policies.rules import Steering
 from armwise.schema.model import Model
 
-Values = tuple[str, ...]  # a request's value for each of the campaign's features
-Chances = Callable[[Sequence[float] | None], list[float]]  # from some candidates' bids, if any, to their chances
+Values = tuple[str | None, ...]  # a request's value for each feature, or None where it makes no difference
+# From some candidates' bids, if any, to numbers that are in proportion to their chances.
+Chances = Callable[[Sequence[float] | None], list[float]]
 
 
 class LocalPolicy(ABC):
@@ -26,8 +27,8 @@ class LocalPolicy(ABC):
     def among(self, arms: Sequence[str], values: Values) -> Chances:
         """Prepare to choose among these arms. One that the model does not list is untried."""
 
-    def relevant(self, values: Sequence[str]) -> Values:
-        """What matters of a request's values. Requests that agree on it have the same chances."""
+    def relevant(self, values: Iterable[str]) -> Values:
+        """What matters of a request's values, for `among`. Requests that agree on it have the same chances."""
         return ()
 
     def chose(self, arm: str, ts: int) -> None:  # noqa: B027

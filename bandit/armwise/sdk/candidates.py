@@ -1,9 +1,10 @@
 """The arms that one request may be given, and their distribution for each context and set of bids."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import compress
+from itertools import compress, repeat
 
 import numpy as np
 from msgspec import Raw
@@ -16,6 +17,8 @@ from armwise.schema.events import ABSENT
 from armwise.sdk.checks import Bids, checked_name
 from armwise.sdk.distribution import ArmDistribution, Distribution, MovingDistribution
 from armwise.sdk.memory import Cache, Memory
+
+_ALL_MISSING = repeat(MISSING)
 
 
 @dataclass(slots=True)
@@ -34,15 +37,15 @@ class LocalCampaign:
         """The part of a checked context that may be logged, or None if the campaign has no features."""
         if self.features is None:
             return None
-        kept = {feature: context[feature] for feature in self.features if feature in context}
-        if len(kept) < len(context):
-            for feature in context.keys() - kept.keys():
+        if not all(map(self.features.__contains__, context)):
+            for feature in context.keys() - self.features:
                 self.memory.warn_of_undeclared(self.name, checked_name(feature, "a feature's name"))
-        return kept if self.features else None
+            context = {feature: context[feature] for feature in self.features if feature in context}
+        return context if self.features else None
 
     def values(self, context: dict[str, str]) -> Values:
         """What the policy needs to know of a context."""
-        return self.policy.relevant([context.get(feature, MISSING) for feature in self.features or ()])
+        return self.policy.relevant(map(context.get, self.features or (), _ALL_MISSING))
 
 
 class CandidateSet:
@@ -93,7 +96,13 @@ class CandidateSet:
         if not self.campaign.min_share:
             return chances
         size, min_share = np.array([len(self.arms)]), np.array([self.campaign.min_share])
-        return lambda bids: rules.with_floor(np.array(chances(bids)), size, min_share).tolist()
+
+        def floored(bids: Sequence[float] | None) -> list[float]:
+            weights = chances(bids)
+            raised: list[float] = rules.with_floor(np.divide(weights, sum(weights)), size, min_share).tolist()
+            return raised
+
+        return floored
 
     def _distribution(self, chances: Chances, bids: list[float] | None) -> Distribution:
         campaign = self.campaign

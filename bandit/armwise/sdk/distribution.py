@@ -17,11 +17,12 @@ Draws = tuple[Ints, Floats, Bools]  # a `Draw` for each point, with the arm's pl
 
 
 class ArmDistribution:
-    __slots__ = "_arms", "_chances", "_cuts", "_total"
+    __slots__ = "_arms", "_cuts", "_total", "_weights"
 
-    def __init__(self, arms: tuple[str, ...], chances: list[float]) -> None:
-        self._arms, self._chances = arms, chances
-        self._cuts = list(accumulate(chances))
+    def __init__(self, arms: tuple[str, ...], weights: list[float]) -> None:
+        """Each arm's chance is its share of the weights."""
+        self._arms, self._weights = arms, weights
+        self._cuts = list(accumulate(weights))
         self._total = self._cuts.pop()
 
     def draw(self, point: float, holdout: float, ts: int) -> Draw:
@@ -31,14 +32,14 @@ class ArmDistribution:
             place = int(point / holdout * len(self._arms))
         else:
             place = bisect_right(self._cuts, (point - holdout) / (1 - holdout) * self._total)
-        return self._arms[place], self._chances[place], point < holdout
+        return self._arms[place], self._weights[place] / self._total, point < holdout
 
     def draw_many(self, points: Floats, holdout: float, ts: int) -> Draws:
         held = points < holdout
         places = np.empty(len(points), np.int64)
         places[held] = points[held] / holdout * len(self._arms)
         places[~held] = np.searchsorted(self._cuts, (points[~held] - holdout) / (1 - holdout) * self._total, "right")
-        return places, np.array(self._chances)[places], held
+        return places, np.array(self._weights)[places] / self._total, held
 
 
 class MovingDistribution:

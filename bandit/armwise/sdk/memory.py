@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from typing import Any, TypeVar
 from weakref import ref
 
-CACHED_ARMS = 200_000  # summed over all that is cached for eligible sets and contexts; 80 MB at most
+CACHED_ARMS = 200_000  # summed over all that is cached for eligible sets and contexts; a few hundred bytes each
 REMEMBERED_DRAWS = 50_000
 _ENTRY_COST = 10  # what a cached entry takes beside its arms, in arms
 _MOST_WARNINGS = 1000
