@@ -20,6 +20,7 @@ from armwise.config.settings import Settings
 from armwise.schema.events import Configure, Control, ImportedRow, Totals, now_ms
 from armwise.storage import layout
 from armwise.storage.control import publish
+from armwise.storage.view import View, has_owner
 from benchmarks.rig import Rig, rig, spread
 from tests.commands import Armwise
 from tests.servers import wait_until
@@ -65,12 +66,15 @@ def cost(servers: Rig, store: RedisStore, client: Client, names: list[str], seco
             client.choose(name, log=False)
         time.sleep(1)
     took, cpu, sent, models = np.subtract(totals(), before)
-    print(f"{models / took:.0f} models a second: {sent / took / 1000:.0f} kB/s from Redis, {cpu / took:.1%} of a core")
+    print(
+        f"{models / took:.0f} models a second: {sent / took / 1000:.0f} kB/s from Redis, {cpu / took:.1%} of a core",
+        flush=True,
+    )
 
 
 def seconds_until(condition: Callable[[], object]) -> float:
     started = time.monotonic()
-    while not condition() and time.monotonic() < started + 60:
+    while not condition() and time.monotonic() < started + 15:
         time.sleep(0.01)
     return time.monotonic() - started
 
@@ -114,10 +118,11 @@ def main() -> None:
         arguments = servers.settings, names, options.seconds + 300
         traffic = multiprocessing.get_context("spawn").Process(target=send_traffic, args=arguments, daemon=True)
         traffic.start()
+        wait_until(lambda: all(map(has_owner, View(store).heads().values())), "the consumer to take its partitions")
         wait_until(lambda: not client.load(names), "the models")
         time.sleep(15)
         cost(servers, store, client, names, options.seconds)
-        trials = [delays(log, store, client, name) for name in names[:7]]
+        trials = [delays(log, store, client, name) for name in names[:5]]
         for change in trials[0]:
             print(f"{change} reached the client in {spread([trial[change] for trial in trials], digits=2)} s")
         traffic.kill()

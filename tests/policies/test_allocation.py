@@ -88,8 +88,9 @@ def test_each_request_is_answered_among_the_arms_that_it_offers(policy):
     beliefs = believed((given | {"pin": "d", "paused": ["a"]}, ARMS), (given | {"stopped": True, "pin": "a"}, ARMS))
     offers = [[1, 3], [0], [], [0, 1, 2], [4, 5]]
     requests = Requests(np.cumsum([0, *map(len, offers)]), np.array([arm for arms in offers for arm in arms]))
-    unpinned = probabilities(believed((given | {"paused": ["a", "d"]}, ARMS)))[:3]
-    assert probabilities(beliefs, requests) == pytest.approx([0, 1, 0, *unpinned, 0, 0], abs=0.03)
+    b, c = probabilities(beliefs, Requests(np.array([0, 2]), np.array([1, 2])))
+    assert b + c == pytest.approx(1)
+    assert probabilities(beliefs, requests) == pytest.approx([0, 1, 0, 0, b, c, 0, 0], abs=1e-3)
 
 
 @pytest.mark.parametrize("decisions", [1, 100, 5000])
