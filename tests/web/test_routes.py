@@ -71,7 +71,7 @@ def test_slates_with_context_and_bids_earn_conversions_that_can_be_retracted(ser
     assert (second["arm"], second["above"], second["eligible"]) == ("B", ["A"], ["A", "B"])
 
     sale = {"campaign": "shop", "id": top["id"], "order": 1, "value": 59.9}
-    server.report(top | {"type": "impression"}, second | {"type": "impression", "context": context})
+    server.report(top | {"type": "impression"}, second | {"type": "impression", "context": context, "backfill": True})
     server.post("/v1/conversion", json=sale).raise_for_status()
     server.post("/v1/retraction", json={"campaign": "shop", "id": second["id"], "of": "impression"}).raise_for_status()
     refund = {"type": "retraction", "campaign": "shop", "id": top["id"], "of": "conversion", "order": "2"}
@@ -86,6 +86,7 @@ def test_slates_with_context_and_bids_earn_conversions_that_can_be_retracted(ser
     with closing(KafkaLog(settings)) as log:
         impressions = [event for event in logged(log) if event["campaign"] == "shop" and "arm" in event]
     assert [(event["context"], event["position"]) for event in impressions] == [({"device": "tv"}, n) for n in (1, 2)]
+    assert [event.get("backfill") for event in impressions] == [None, True]
 
 
 def test_with_nothing_to_choose_the_answer_is_the_fallback_or_an_error(server):

@@ -60,4 +60,5 @@ def _impression(shown: Shown, features: Features) -> ImpressionLine:
         bid=read_or(_read_bid, shown.bid, None) if shown.bid else None,
         fallback=bytes(shown.fallback) == b"true",
         above=read_or(_read_above, shown.above, None) if shown.above else None,
+        backfill=bytes(shown.backfill) == b"true",
     )

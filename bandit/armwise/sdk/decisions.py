@@ -47,6 +47,7 @@ class ImpressionLine(Impression, tag="impression"):
     bid: float | None = None  # type: ignore[assignment]
     fallback: bool = False  # type: ignore[assignment]
     above: tuple[str, ...] | None = None  # type: ignore[assignment]
+    backfill: bool = False  # type: ignore[assignment]
 
 
 def impression_of(decision: Decision, ts: int, eligible: Raw) -> ImpressionLine:
