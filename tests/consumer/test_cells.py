@@ -10,6 +10,7 @@ from armwise.storage import buckets
 from armwise.storage.counts import Measure
 from armwise.storage.view import View
 from armwise_consumer.join import counts
+from armwise_consumer.recovery.checkpoint import read_checkpoints
 from tests.consumer.pipeline import click, impression
 
 HOUR, DAY = 3_600_000, 86_400_000
@@ -112,3 +113,11 @@ def test_hours_outlast_what_learning_reads(twins, clock, monkeypatch):
     ]
     assert shown.counts.sum() == len(times)
     assert (shown.start < buckets.hourly_from(clock.now)).sum() < 10
+
+
+def test_totals_past_64_bits_are_checkpointed_or_refused(twins):
+    twins.steer(Totals("suv", "rich", rows=[ImportedRow("A", 9, 1, conversions=1, revenue=1e12)] * 19))
+    twins.send({"type": "armwise.totals", "campaign": "suv", "id": "absurd", "rows": [["A", 10**13, 0]] * 2})
+    assert twins.drain() == {"received": 1, "invalid": 1}
+    (checkpoint,) = read_checkpoints(twins.log, twins.home, twins.homes).checkpoints
+    assert checkpoint.campaigns["suv"].summary.revenue == 19 * 10**18

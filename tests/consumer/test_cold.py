@@ -141,3 +141,14 @@ def test_a_missing_part_is_damage(twins, sealing):
     twins.store.commit(twins.home, None, "edited", [("UNLINK", "cold:0:9", ())])
     with pytest.raises(ArmwiseError, match="damaged"):
         twins.drain()
+
+
+def test_blobs_from_before_redis_was_lost_are_deleted_in_their_turn(twins, clock, sealing):
+    twins.send(*(impression(str(i)) for i in range(1000)))
+    twins.drain()
+    clock.now += 26 * HOUR
+    after = Pipeline(twins.log, MemoryStore())
+    for number in range(2):
+        after.send(impression(f"new-{number}"))
+        after.drain()
+    assert checkpoint_records(twins.log).count(b"") == 65

@@ -13,7 +13,7 @@ from armwise.storage.control import publish
 from armwise.storage.homes import count_homes
 from armwise.storage.log import home_of
 from armwise.storage.view import View
-from armwise_consumer.recovery.checkpoint import checkpoints
+from armwise_consumer.recovery.checkpoint import read_checkpoints
 from armwise_consumer.recovery.loss import accept_loss
 from armwise_consumer.runtime.consumer import Consumer
 from tests.consumer.pipeline import Pipeline, click, impression
@@ -147,7 +147,7 @@ def test_a_running_consumer_makes_its_other_topics_again(pipeline, admin, log, s
         assert consumer.drain()
         consumer.leave()
     assert [record["event"] for record in pipeline.rejected()] == ["junk"]
-    assert next(checkpoints(log, pipeline.home, pipeline.homes)).head.events.invalid == 1
+    assert next(read_checkpoints(log, pipeline.home, pipeline.homes).checkpoints).head.events.invalid == 1
 
 
 def test_a_running_consumer_refills_an_emptied_redis(pipeline, consumer, empty_redis):

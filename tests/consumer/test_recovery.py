@@ -221,3 +221,12 @@ def test_a_partition_that_has_lost_only_its_head_is_counted_again_from_nothing(t
     twins.store.commit(twins.home, None, "edited", [("UNLINK", layout.HEAD, ())])
     assert twins.drain() == twins.drain() == counters
     assert twins.arms() == {"A": (5000, 1)}
+
+
+def test_after_a_loss_no_model_claims_an_offset_of_the_old_log(twins):
+    for number in range(5):
+        twins.send(impression(str(number)))
+    twins.drain()
+    assert twins.model().offset == 5
+    recreate_events(twins)
+    assert twins.model().offset == 0

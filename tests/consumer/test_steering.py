@@ -3,8 +3,10 @@
 import pytest
 import redis
 
+from armwise import Client
 from armwise.schema import limits
 from armwise.schema.events import Configure, Delete, RemoveArms, Reset
+from armwise.storage import layout
 from armwise.storage.log import home_of
 from armwise.storage.view import View
 from tests.consumer.pipeline import click, impression
@@ -76,3 +78,29 @@ def test_the_history_says_what_changed_and_a_stale_change_is_rejected(twins):
         ("configure", None, {"paused": ([], ["B"])}),
         ("reset", None, {}),
     ]
+
+
+def test_a_short_keep_does_not_let_a_deleted_campaign_back_sooner(twins, clock):
+    twins.configure(window="1m", keep="0s")
+    twins.steer(Delete("suv"))
+    clock.now += HOUR
+    twins.send(impression("1"))
+    twins.drain()
+    assert twins.campaigns() == {}
+
+
+def test_a_client_does_not_take_a_deleted_campaign_back_from_an_older_redis(twins):
+    twins.configure(arms=["A"])
+    twins.drain()
+    (model,) = twins.store.read(twins.home, [("HGET", layout.MODELS, ["suv"])])
+    with Client(log=twins.log, store=twins.store, background=False) as client:
+        assert client.load(["suv"]) == []
+        twins.steer(Delete("suv"))
+        twins.drain()
+        assert client.load(["suv"]) == ["suv"]
+        twins.store.commit(twins.home, None, "restored", [("HSET", layout.MODELS, ["suv", model])])
+        assert client.choose("suv", fallback="House", log=False).arm == "House"
+        twins.configure(arms=["B"])
+        twins.drain()
+        client.load(["suv"])
+        assert client.choose("suv", log=False).arm == "B"

@@ -6,6 +6,7 @@ models because every event passes through them, and they decode nine times as fa
 
 import re
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import accumulate
@@ -101,7 +102,7 @@ class RemoveArms(Struct, tag="armwise.remove", omit_defaults=True):
 
 
 class Delete(Struct, tag="armwise.delete"):
-    """Removes a campaign. For its `window` + `keep`, impressions that are still on their way do not start it again."""
+    """Removes a campaign. For 25 hours, or its `window` + `keep` if longer, impressions do not start it again."""
 
     campaign: Name
 
@@ -135,6 +136,11 @@ class Totals(Struct, tag="armwise.totals", omit_defaults=True):
         for arm, (impressions, clicks) in self.arms.items():
             if clicks > impressions:
                 raise ValueError(f"arm {arm!r} has more clicks than impressions")
+        sums: Counter[str] = Counter()
+        for row in self.all_rows():
+            sums[row.arm] += max(row.impressions, row.clicks, row.conversions)
+        if max(sums.values(), default=0) > MAX_TOTAL:
+            raise ValueError(f"an arm's rows add up to more than {MAX_TOTAL:,}")
 
     @property
     def receipt(self) -> str:

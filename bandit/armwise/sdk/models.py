@@ -43,6 +43,7 @@ class ModelCache:
         self._unknown: dict[str, bool] = {}  # by last use; True where Redis has said that there is no such campaign
         self._ahead: set[str] = set()  # those whose model in Redis is older than ours, damaged or missing
         self._missing: set[str] = set()  # those that Redis lacks, where it cannot yet say whether they were deleted
+        self._deleted: dict[str, tuple[int, int]] = {}  # where in the log a deleted campaign's last model was made
         self._partitions: dict[int, PartitionUpdates] = {}
         self._asked: dict[str, Future[None]] = {}
         self._lock = threading.Lock()  # for the dicts; never held during I/O
@@ -228,6 +229,9 @@ class ModelCache:
         if model:
             if known and (model.log_time, model.offset) < (known.model.log_time, known.model.offset):
                 return False
+            if (model.log_time, model.offset) <= self._deleted.get(name, (-1, -1)):
+                return False
+            self._deleted.pop(name, None)
             self._serve(name, model, update, keep_takedown=False)
         elif known and known.model.log_time > update.complete_until:
             self._missing.add(name)
@@ -237,6 +241,10 @@ class ModelCache:
                 self.choosers.pop(name, None)
                 if self._known.pop(name, None) or name in self._unknown:
                     self._unknown[name] = True
+            if known:
+                self._deleted[name] = known.model.log_time, known.model.offset
+                if len(self._deleted) > MAX_UNKNOWN:
+                    del self._deleted[next(iter(self._deleted))]
         return True
 
     def _serve(self, name: str, model: Model, update: Update, keep_takedown: bool) -> None:

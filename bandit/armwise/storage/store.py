@@ -4,15 +4,25 @@ The store knows partitions, tokens and a few Redis commands; `layout` says what 
 `Unavailable` within a few seconds if Redis is down, loading, failing over, moving the slot or out of memory.
 """
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
 
 FORMAT = 2
+
+Field = TypeVar("Field", str, int)
 
 # A verb, a key within the partition, and any number of arguments. Key `k` of partition 3 is `NAMESPACE:{3}:k`.
 #   to read:   GET, GETRANGE, HGET, HMGET, HGETALL, HKEYS, HSCAN, LRANGE, ZRANGE (as `(SCORE +inf BYSCORE`)
 #   to write:  SET, APPEND, HSET, HDEL, RPUSH, ZADD, UNLINK
 Command = tuple[str, str, Sequence[bytes | str | int]]
+
+
+def hash_writes(key: str, fields: Collection[Field], values: Mapping[Field, bytes | int]) -> list[Command]:
+    """The writes that give these fields of a hash their `values`, and delete those that have none."""
+    gone = [field for field in fields if field not in values]
+    pairs = [part for field in fields if field in values for part in (field, values[field])]
+    writes: list[Command] = [("HDEL", key, gone), ("HSET", key, pairs)]
+    return [write for write in writes if write[2]]
 
 
 class Store(Protocol):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from armwise.arrays import Ints
+from armwise.batching import in_parts
 from armwise.storage import layout
 from armwise.storage.store import Command
 from armwise_consumer.cold import segment as segment_format
@@ -15,7 +16,7 @@ from armwise_consumer.cold.segment import BLOCKS, HEADER_BYTES, KEY_BYTES, LATES
 
 Read = Callable[[Sequence[Command]], list[Any]]
 
-_RANGES_PER_READ = 2000
+_RANGE_BYTES = 2000  # asking for a range costs Redis about as much as sending so many bytes
 _BYTES_PER_READ = 4 << 20
 
 
@@ -140,16 +141,12 @@ class ColdImpressions:
 
     def _ranges(self, ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
         """The bytes at each key, start and size, in reads that are each too small to hold Redis up."""
-        start = size = 0
-        for end, (_, _, more) in enumerate(ranges, 1):
-            size += more
-            if size >= _BYTES_PER_READ or end - start == _RANGES_PER_READ or end == len(ranges):
-                replies = self._read([("GETRANGE", key, [at, at + count - 1]) for key, at, count in ranges[start:end]])
-                with layout.reading("a segment of cold impressions in Redis"):
-                    if sum(map(len, replies)) != size:
-                        raise ValueError("it is missing, or cut short")
-                yield from replies
-                start, size = end, 0
+        for some in in_parts(ranges, lambda wanted: _RANGE_BYTES + wanted[2], _BYTES_PER_READ):
+            replies = self._read([("GETRANGE", key, [start, start + size - 1]) for key, start, size in some])
+            with layout.reading("a segment of cold impressions in Redis"):
+                if sum(map(len, replies)) != sum(size for _, _, size in some):
+                    raise ValueError("it is missing, or cut short")
+            yield from replies
 
 
 def _sorted_columns(chunks: Iterable[Ints]) -> list[Ints]:

@@ -119,7 +119,7 @@ def read_block_sizes(stored: bytes) -> NDArray[np.uint32]:
 def read_keys(part: int, stored: bytes) -> Keys:
     """From the start of a part, up to the end of its keys or further."""
     blocks = np.arange(part * BLOCKS, (part + 1) * BLOCKS, dtype=np.uint64) << 8 * KEY_BYTES
-    keys = blocks.repeat(read_block_sizes(stored))
+    keys = blocks.view(np.uint64).repeat(read_block_sizes(stored))
     keys |= read_short_keys(stored[HEADER_BYTES : HEADER_BYTES + KEY_BYTES * len(keys)]).view(np.uint64)
     return keys
 

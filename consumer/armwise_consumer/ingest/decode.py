@@ -16,9 +16,9 @@ from armwise.schema.limits import EARLIEST_TS, MAX_SKEW_MS
 from armwise.storage.layout import Head
 from armwise.storage.log import OVERSIZED, TOO_MANY_LINES
 from armwise_consumer.ingest.batch import Batch
+from armwise_consumer.ingest.forwarded import receive
 from armwise_consumer.ingest.lines import Lines
 from armwise_consumer.ingest.rejects import Reason, Rejects
-from armwise_consumer.ingest.routing import receive
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EVENT_TYPES = frozenset(get_args(Event))

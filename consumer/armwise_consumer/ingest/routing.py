@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from armwise.arrays import Ints
-from armwise.schema.events import Forwarded, encode, source_of
-from armwise.schema.limits import MAX_LINE_BYTES, MAX_SKEW_MS
+from armwise.schema.events import Forwarded, encode
+from armwise.schema.limits import MAX_LINE_BYTES
 from armwise.storage.layout import Head
 from armwise.storage.log import home_of
 from armwise_consumer.ingest.batch import Batch
@@ -52,30 +52,3 @@ def _bundle(lines: Lines, rows: Ints, head: Head) -> Iterator[bytes]:
         origins = np.stack([*lines.places(some), lines.stamps[some]], axis=1).astype("<i8", copy=False)
         header = encode(Forwarded(lines.partition, origins.tobytes(), head.topic_id, head.epoch))
         yield b"".join([header, b"\n", *map(lines.text.__getitem__, some.tolist())])[:-1]
-
-
-def receive(lines: Lines, row: int, header: Forwarded, head: Head) -> slice:
-    """Give the lines under a header their origins, and return the rows of those that have been here before.
-
-    Raises ValueError if the header does not describe its record.
-    """
-    if header.topic_id != head.topic_id:
-        raise ValueError("a forwarding header was copied from another topic")
-    record = int(lines.record[row])
-    start, end = lines.starts[record : record + 2].tolist()
-    if row != start or len(header.origins) != 24 * (end - start - 1):
-        raise ValueError("a forwarding header must start its record and give an origin for each line under it")
-    origins = np.frombuffer(header.origins, "<i8").reshape(-1, 3)
-    offsets, numbers, stamps = origins.T
-    ordered = (offsets[1:] > offsets[:-1]) | (offsets[1:] == offsets[:-1]) & (numbers[1:] > numbers[:-1])
-    if (origins < 0).any() or not ordered.all():
-        raise ValueError("a forwarding header's origins must be in log order")
-
-    lines.forwarded[record] = header.partition, origins
-    lines.stamps[start + 1 : end] = np.minimum(stamps, lines.stamps[row] + MAX_SKEW_MS)
-    source = source_of(header.partition, header.epoch)
-    offset, number = head.origins.get(source, (-1, -1))
-    repeats = int(np.count_nonzero((offsets < offset) | (offsets == offset) & (numbers <= number)))
-    if repeats < len(origins):
-        head.origins[source] = int(offsets[-1]), int(numbers[-1])
-    return slice(start + 1, start + 1 + repeats)

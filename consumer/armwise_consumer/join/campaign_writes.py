@@ -30,9 +30,9 @@ def campaign_writes(registry: CampaignRegistry, counts: Counts, waiting: Waiting
         writes += [*erasure(name), ("HDEL", layout.SUMMARIES, [name])]
 
     awaiting = {registry.by_name[name] for name in waiting.changed_campaigns if name in registry.by_name}
-    if summarised := registry.rewritten | registry.revised | registry.summarised | awaiting:
-        writes.append(_summaries(registry, summarised, waiting.by_campaign))
-    for told in (registry.removed, registry.rewritten, registry.revised, registry.summarised, registry.new_contexts):
+    if new_summaries := registry.rewritten | registry.revised | registry.new_summaries | awaiting:
+        writes.append(_summaries(registry, new_summaries, waiting.by_campaign))
+    for told in (registry.removed, registry.rewritten, registry.revised, registry.new_summaries, registry.new_contexts):
         told.clear()
     waiting.changed_campaigns.clear()
     return writes + registry.deleted.writes()

@@ -48,7 +48,7 @@ class Counts:
         np.maximum.at(self._registry.columns.expired_watermark, row, ts)
         campaigns = self._registry.at(row)
         self.changed.update(campaigns)
-        self._registry.summarised.update(campaigns)
+        self._registry.new_summaries.update(campaigns)
 
     def remove_arms(self, campaign: CampaignState, arms: Sequence[str]) -> None:
         for totals in (campaign.totals[campaign.arms[arm]] for arm in arms):
@@ -75,7 +75,7 @@ class Counts:
             campaign = registry.by_generation[generation]
             campaign.recent += packed
             self.changed.add(campaign)
-            registry.summarised.add(campaign)
+            registry.new_summaries.add(campaign)
             if allowance > 0 and len(campaign.recent) > max(_LEAST_RECENT_BYTES, 2 * len(campaign.counts)):
                 allowance -= len(campaign.recent)
                 to_merge.append(campaign)
@@ -140,7 +140,7 @@ class Counts:
                 summary.conversions += count
                 arm.revenue += value
                 summary.revenue += value
-            if (before ^ before + count) >> max(before.bit_length() - 4, 0):  # one of its first four bits has changed
+            if _has_moved(before, before + count):
                 self.changing_fast.add(campaign)
         return changed
 
@@ -152,6 +152,12 @@ class Counts:
         self._add_to_totals(_rows_of(campaigns))
         if stored != [_totals_of(campaign) for campaign in campaigns]:
             raise ValueError("a campaign's counts disagree with its summary")
+
+
+def _has_moved(before: int, after: int) -> bool:
+    """Whether a total has passed one of eight marks to each doubling, which its first four bits tell."""
+    shift = max(before.bit_length() - 4, 0)
+    return before >> shift != after >> shift
 
 
 def _rows_of(campaigns: Sequence[CampaignState]) -> Rows:

@@ -3,7 +3,7 @@
 import heapq
 
 from armwise.storage import layout
-from armwise.storage.store import Command
+from armwise.storage.store import Command, hash_writes
 from armwise_consumer.join.deadlines import NEVER
 
 
@@ -37,7 +37,4 @@ class DeletedNames:
     def writes(self) -> list[Command]:
         """The writes that bring Redis up to date since this was last called."""
         names, self._unsaved = self._unsaved, set()
-        added = [part for name in names if name in self.until for part in (name, self.until[name])]
-        gone = [name for name in names if name not in self.until]
-        writes: list[Command] = [("HDEL", layout.DELETED, gone), ("HSET", layout.DELETED, added)]
-        return [write for write in writes if write[2]]
+        return hash_writes(layout.DELETED, names, self.until)

@@ -172,13 +172,21 @@ class Join:
         return all_columns.take(np.flatnonzero(numbers != REFUSED)) if (numbers == REFUSED).any() else all_columns
 
     def _first_claim(self, run: Columns) -> int:
-        """Where a run must end. Near the limit on waiting events, the order of waiting and of being claimed matters."""
-        is_outcome = run.cell < 0
-        if self.waiting.has_room_for_all(int(np.count_nonzero(is_outcome))) or is_outcome.all():
-            return len(is_outcome) - 1
-        early = set(run.key[is_outcome].tolist())
-        impressions = zip(np.flatnonzero(~is_outcome).tolist(), run.key[~is_outcome].tolist(), strict=True)
-        return next((i for i, key in impressions if key in self.waiting or key in early), len(is_outcome) - 1)
+        """The place of the first impression that an event waits for, or else the run's last place.
+
+        A run has events wait before it has impressions claim them. Near the limit on waiting events that could turn
+        away one for which a claim has made room, so the run must end at the claim. Far from the limit it need not.
+        """
+        last, is_outcome = len(run.event) - 1, run.cell < 0
+        if self.waiting.has_room_for_all(int(np.count_nonzero(is_outcome))):
+            return last
+        early = set()
+        for place, (key, waits) in enumerate(zip(run.key.tolist(), is_outcome.tolist(), strict=True)):
+            if waits:
+                early.add(key)
+            elif key in early or key in self.waiting:
+                return place
+        return last
 
     def _run(self, run: Columns, batch: Batch) -> None:
         count, is_outcome = len(run.event), run.cell < 0
@@ -236,7 +244,7 @@ class Join:
         for campaign in filter(None, map(self.registry.by_generation.get, generation[conflicts].tolist())):
             self._head.conflicts += 1
             campaign.summary.conflicts += 1
-            self.registry.summarised.add(campaign)
+            self.registry.new_summaries.add(campaign)
 
     def _reject_expired(self, impressions: Ints, batch: Batch) -> None:
         for index in impressions.tolist():

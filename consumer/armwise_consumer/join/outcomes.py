@@ -158,7 +158,7 @@ class OutcomeJoin:
         present = cells.generation_of(impressions[counted, CELL]) == columns.generation[row]
         at = np.minimum(impressions[counted, TS] + delays[counted], outcomes.log_time[counted])
         np.maximum.at(clock, row, at * present)
-        self._registry.summarised.update(self._registry.at(row))
+        self._registry.new_summaries.update(self._registry.at(row))
 
     def _reject_late(self, outcomes: Outcomes, index: int, delay: int) -> None:
         match event := outcomes.events[index]:

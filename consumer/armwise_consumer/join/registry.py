@@ -60,7 +60,7 @@ class CampaignRegistry:
         self.rewritten: set[CampaignState] = set()  # all of these campaigns' keys
         self.revised: set[CampaignState] = set()  # their `About` and history
         self.new_contexts: dict[CampaignState, int] = {}  # from this byte on
-        self.summarised: set[CampaignState] = set()  # their `Summary`
+        self.new_summaries: set[CampaignState] = set()  # their `Summary`
 
     def row_of(self, name: str) -> int:
         return campaign.row if (campaign := self.by_name.get(name)) else NO_CAMPAIGN
@@ -113,7 +113,7 @@ class CampaignRegistry:
     def note_rejected(self, name: str, count: int = 1) -> None:
         if campaign := self.by_name.get(name):
             campaign.summary.rejected += count
-            self.summarised.add(campaign)
+            self.new_summaries.add(campaign)
 
     def at(self, rows: Ints) -> list[CampaignState]:
         """The distinct campaigns in these rows."""
@@ -132,7 +132,7 @@ class CampaignRegistry:
         self._free_rows.append(campaign.row)
         self._arms -= len(campaign.arms)
         self.removed.add(campaign.name)
-        for unsaved in (self.rewritten, self.revised, self.summarised):
+        for unsaved in (self.rewritten, self.revised, self.new_summaries):
             unsaved.discard(campaign)
         self.new_contexts.pop(campaign, None)
 

@@ -16,7 +16,7 @@ from armwise.storage.layout import Change
 from armwise_consumer.join.campaign import DEFAULTS, CampaignState
 from armwise_consumer.join.counts import Counts
 from armwise_consumer.join.labels import Labels
-from armwise_consumer.join.registry import CampaignRegistry
+from armwise_consumer.join.registry import NO_CAMPAIGN, CampaignRegistry
 
 _HISTORY_LENGTH = 200
 _NAMES_IN_HISTORY = 20
@@ -40,7 +40,9 @@ class Steering:
             case RemoveArms() if campaign:
                 self._remove_arms(campaign, control, log_time)
             case Delete() if campaign:
-                self._registry.deleted.add(campaign.name, log_time + int(self._registry.columns.lifetime[campaign.row]))
+                self._registry.deleted.add(
+                    campaign.name, log_time + int(self._registry.columns.lifetime[[campaign.row, NO_CAMPAIGN]].max())
+                )
                 self._registry.remove(campaign)
                 self._labels.forget()
             case Refit() if campaign:

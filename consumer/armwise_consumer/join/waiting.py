@@ -1,7 +1,7 @@
 """The clicks, conversions and retractions that came before their impression.
 
 A feed with the wrong ids can send millions, so they are kept in compressed blocks, each of one deadline. A block whose
-deadline has passed holds unmatched events. It stays until they have been reported, a few thousand at a commit.
+deadline has passed holds unmatched events. It stays until they have been reported, a share at each commit.
 """
 
 from collections import Counter, deque
@@ -16,7 +16,7 @@ from armwise.arrays import Ints
 from armwise.schema import limits
 from armwise.schema.rejected import Origin
 from armwise.storage import layout
-from armwise.storage.store import Command
+from armwise.storage.store import Command, hash_writes
 
 _BLOCK_EVENTS = 64
 
@@ -152,10 +152,7 @@ class WaitingEvents:
         for number in list(self._changed):
             self._compress(number)
         numbers, self._unsaved = self._unsaved, set()
-        gone = [number for number in numbers if number not in self.blocks]
-        added = [part for number in numbers if number in self.blocks for part in (number, self.blocks[number])]
-        writes: list[Command] = [("HDEL", layout.WAITING, gone), ("HSET", layout.WAITING, added)]
-        return [write for write in writes if write[2]]
+        return hash_writes(layout.WAITING, numbers, self.blocks)
 
     def _read(self, number: int) -> list[WaitingEvent]:
         if number in self._changed:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from armwise.batching import in_parts
 from armwise.learning.beliefs import learn
 from armwise.policies.registry import models_of
 from armwise.schema.model import Model, read_model
@@ -24,12 +25,8 @@ class Fitted(NamedTuple):
 
 def fit(campaigns: Sequence[Stored]) -> Iterator[Fitted]:
     """One for each campaign, in order."""
-    start = size = 0
-    for end, campaign in enumerate(campaigns, 1):
-        size += _CAMPAIGN_BYTES + len(campaign.counts) + len(campaign.recent)
-        if size >= _BATCH_BYTES or end == len(campaigns):
-            yield from _fit_safely(campaigns[start:end])
-            start, size = end, 0
+    for batch in in_parts(campaigns, lambda c: _CAMPAIGN_BYTES + len(c.counts) + len(c.recent), _BATCH_BYTES):
+        yield from _fit_safely(batch)
 
 
 def _fit_safely(campaigns: Sequence[Stored]) -> list[Fitted]:

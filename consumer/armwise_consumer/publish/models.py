@@ -54,6 +54,10 @@ class Models:
         self._missing.discard(name)
         self._modelled.add(name)
 
+    def republish_all(self) -> None:
+        """Have the next commit fit every campaign."""
+        self._join.steering.steered.update(self._campaigns)
+
     def writes(self) -> list[Command]:
         """The models that were put, and those of the campaigns that have been steered, which cannot wait."""
         self._note_changes()

@@ -28,6 +28,7 @@ from armwise_consumer.recovery import format1
 
 BLOB = -1  # in place of a slot
 _LEAST_BLOB_BYTES = 1024
+_BLOB_DIGEST, _LONG_NUMBER = 0, 1  # our two extensions of MessagePack, whose integers end at 64 bits
 
 
 class Piece(Homed):
@@ -70,7 +71,9 @@ def encode(saved: SavedPartition) -> tuple[bytes, dict[int, bytes]]:
     def set_aside(value: Any) -> Any:
         if isinstance(value, bytes) and len(value) >= _LEAST_BLOB_BYTES:
             blobs[digest := xxh3_64_intdigest(value)] = value
-            return Ext(0, struct.pack("<Q", digest))
+            return Ext(_BLOB_DIGEST, struct.pack("<Q", digest))
+        if isinstance(value, int) and not -(2**63) <= value < 2**64:
+            return Ext(_LONG_NUMBER, str(value).encode())
         if isinstance(value, dict):
             return {key: set_aside(item) for key, item in value.items()}
         return [set_aside(item) for item in value] if isinstance(value, list) else value
@@ -78,11 +81,16 @@ def encode(saved: SavedPartition) -> tuple[bytes, dict[int, bytes]]:
     return msgspec.msgpack.encode(set_aside(msgspec.to_builtins(saved, builtin_types=[bytes]))), blobs
 
 
-def checkpoints(log: Log, partition: int, homes: int) -> Iterator[SavedPartition]:
-    """A partition's whole checkpoints, newest first."""
+class Found(NamedTuple):
+    checkpoints: list[SavedPartition]  # the whole ones, newest first
+    blob_pieces: dict[int, int]  # how many each blob has, by its digest
+
+
+def read_checkpoints(log: Log, partition: int, homes: int) -> Found:
     pieces: dict[tuple[int, int], dict[int, Piece]] = defaultdict(dict)  # by slot, and for a blob its digest
     for piece in _read(log, partition, homes):
         pieces[piece.slot, piece.digest if piece.slot == BLOB else 0][piece.number] = piece
+    blob_pieces = {digest: max(found) + 1 for (slot, digest), found in pieces.items() if slot == BLOB}
     blobs, slots = {}, []
     while pieces:
         (slot, _), found = pieces.popitem()
@@ -99,7 +107,7 @@ def checkpoints(log: Log, partition: int, homes: int) -> Iterator[SavedPartition
     for format, data in slots:
         with layout.reading(f"partition {partition}'s checkpoint"), suppress(_MissingBlob):
             copies.append(_decode(data, blobs) if format == FORMAT else format1.from_checkpoint(data))
-    return iter(sorted(copies, key=progress, reverse=True))
+    return Found(sorted(copies, key=progress, reverse=True), blob_pieces)
 
 
 def progress(saved: SavedPartition) -> tuple[int, int]:
@@ -117,7 +125,10 @@ def _decode(data: bytes, blobs: dict[int, bytes]) -> SavedPartition:
             raise _MissingBlob
         return blobs[digest]
 
-    builtins = msgspec.msgpack.decode(data, ext_hook=lambda _, digest: blob(int.from_bytes(digest, "little")))
+    def extension(kind: int, data: memoryview) -> bytes | int:
+        return blob(int.from_bytes(data, "little")) if kind == _BLOB_DIGEST else int(bytes(data))
+
+    builtins = msgspec.msgpack.decode(data, ext_hook=extension)
     saved = msgspec.convert(builtins, SavedPartition, builtin_types=[bytes])
     saved.segment_parts = {segment.number: list(map(blob, segment.digests)) for segment in saved.segments}
     return saved

@@ -1,5 +1,6 @@
 """Finds the state from which a partition carries on: in Redis, or in a checkpoint if Redis is too far back."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from armwise.errors import ArmwiseError
@@ -10,7 +11,7 @@ from armwise.storage.log import Log, Span
 from armwise.storage.store import Store
 from armwise_consumer.join.saved import SavedPartition
 from armwise_consumer.recovery import format1
-from armwise_consumer.recovery.checkpoint import checkpoints, progress
+from armwise_consumer.recovery.checkpoint import progress, read_checkpoints
 from armwise_consumer.recovery.gaps import find_gap
 from armwise_consumer.recovery.reading import PartitionReader
 
@@ -21,6 +22,7 @@ class Loaded(NamedTuple):
     modelled: set[str]  # the campaigns whose model Redis has, and will keep
     replaced_keys: list[str]  # to remove before it is written to Redis
     migrated_keys: list[str]  # to remove only with the write of its head, so that a migration can be cut short
+    blob_pieces: Mapping[int, int] = {}  # what the checkpoint topic holds, if it was read
 
 
 def load(log: Log, store: Store, partition: int, fresh: Head, span: Span) -> Loaded:
@@ -28,9 +30,10 @@ def load(log: Log, store: Store, partition: int, fresh: Head, span: Span) -> Loa
     stored = _from_redis(store, partition)
     loaded = stored or Loaded(SavedPartition(fresh), False, set(), [], [])
     if stored is None or find_gap(log.topics.events, fresh.topic_id, partition, span, stored.saved.head):
-        newest = next(checkpoints(log, partition, fresh.homes), None)
-        if newest and (stored is None or progress(newest) > progress(stored.saved)):
-            loaded = Loaded(newest, False, set(), [layout.HEAD, *loaded.saved.keys(), *loaded.migrated_keys], [])
+        copies, blob_pieces = read_checkpoints(log, partition, fresh.homes)
+        if copies and (stored is None or progress(copies[0]) > progress(stored.saved)):
+            loaded = Loaded(copies[0], False, set(), [layout.HEAD, *loaded.saved.keys(), *loaded.migrated_keys], [])
+        loaded = loaded._replace(blob_pieces=blob_pieces)
     if (homes := loaded.saved.head.homes) != fresh.homes:
         raise ArmwiseError(
             f"partition {partition} was counted with {homes} home partitions, but Redis records {fresh.homes}; "

@@ -35,6 +35,7 @@ def accept_loss(log: Log, store: Store, *, new_cluster: bool = False) -> list[st
                 if cause := _skip_gap(log, topic_id, number, lease.head):
                     causes.append(cause)
                     drop_pending(store, number)  # their offsets may be used again
+                    lease.state.models.republish_all()  # so that none claims an offset of the old log
                     lease.checkpoint(CheckpointTopic.of(log, homes))
                 lease.commit(leaving=True)
             except Fenced:

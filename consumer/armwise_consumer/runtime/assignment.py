@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from armwise.errors import Gap
@@ -44,14 +45,20 @@ class Assignment:
             if (lease := self.leases.get(records.partition)) and (uncounted := self._uncounted(lease, records)):
                 yield lease, uncounted
 
+    @contextmanager
+    def dropped_if_fenced(self, lease: Lease) -> Iterator[None]:
+        """Let go of the partition if it turns out to have another owner. If still assigned, it is loaded again."""
+        try:
+            yield
+        except Fenced:
+            logger.info("partition %d: it has another owner, or Redis lost writes; letting go of it", lease.number)
+            del self.leases[lease.number]
+
     def each(self, action: Callable[[Lease], None], leases: Iterable[Lease] | None = None) -> None:
-        """Act on some leases, or all. One that is fenced is dropped, and loaded again if it is still assigned."""
+        """Act on some leases, or on all."""
         for lease in list(self.leases.values() if leases is None else leases):
-            try:
+            with self.dropped_if_fenced(lease):
                 action(lease)
-            except Fenced:
-                logger.info("partition %d: it has another owner, or Redis lost writes; letting go of it", lease.number)
-                del self.leases[lease.number]
 
     def mark(self) -> None:
         """Tell Kafka the offsets too. Only lag tools read them, and a mark lost to a rebalance is soon made again."""

@@ -1,6 +1,7 @@
 """Writes one partition's checkpoints, sending only the blobs that the topic does not have yet."""
 
 import time
+from collections.abc import Mapping
 
 import msgspec
 from msgspec import Struct
@@ -24,12 +25,12 @@ _COPYING_S = 0.3  # at a time, so that commits go on between
 
 
 class Blobs(Struct):
-    """What this partition has written to the checkpoint topic. It holds only while the topic still ends at `end`."""
+    """What this partition has written to the topic. A new owner trusts it only if the topic still ends at `end`."""
 
     topic_id: str = ""
     end: int = 0
     pieces: dict[int, int] = {}  # how many each blob has, by its digest
-    sure: set[int] = set()  # those of them that the topic is known to have
+    present: set[int] = set()  # those of them that the topic is known to have
     last_named: set[int] = set()  # by the last checkpoint
 
 
@@ -39,9 +40,13 @@ class Checkpointer:
         self._log, self._writer, self._retry = log, writer, retry
         self.saved_bytes = 0  # as of the load, or the last checkpoint
         self._blobs = Blobs()
+        self._has_written = False
 
-    def restore(self, stored: bytes | None) -> None:
+    def restore(self, stored: bytes | None, seen: Mapping[int, int]) -> None:
+        """From what Redis recorded, and the blobs that were seen in the topic, which are deleted in their turn."""
         self._blobs = msgspec.msgpack.decode(stored, type=Blobs) if stored else Blobs()
+        self._blobs.pieces.update(seen)
+        self._blobs.last_named.update(seen)
 
     def is_due(self) -> bool:
         size = max(self.saved_bytes, _ENTRY_BYTES * sum(table.size for table in self._head.tables.values()))
@@ -58,8 +63,9 @@ class Checkpointer:
         Call it straight after a commit, so that a fenced owner writes no checkpoint.
         """
         blobs, kept_on = self._blobs, self._number % topic.partitions
-        if (blobs.topic_id, blobs.end) != (topic.topic_id, self._end(kept_on)):
-            blobs.sure.clear()  # another owner, whom Redis has forgotten, may have deleted some
+        if blobs.topic_id != topic.topic_id or not (self._has_written or blobs.end == self._end(kept_on)):
+            blobs.present.clear()  # another owner, whom Redis has forgotten, may have deleted some
+        self._has_written = True
         if self._copy_segments(kept_on):
             self._write_checkpoint(topic, kept_on)
         self._writer.flush()
@@ -71,7 +77,7 @@ class Checkpointer:
         cold, until = self._state.join.open.cold, time.monotonic() + _COPYING_S
         for segment in cold.segments.values():
             for part, digest in enumerate(segment.digests):
-                if digest not in self._blobs.sure:
+                if digest not in self._blobs.present:
                     if time.monotonic() > until:
                         return False
                     self._send_blob(kept_on, digest, cold.part(segment, part))
@@ -84,7 +90,7 @@ class Checkpointer:
         saved = self._state.join.saved()
         self.saved_bytes = saved.size()
         data, blobs = checkpoint.encode(saved)
-        for digest in blobs.keys() - known.sure:
+        for digest in blobs.keys() - known.present:
             self._send_blob(kept_on, digest, blobs[digest])
         self._writer.flush()  # the blobs come first, and the old ones go last, so one slot is always whole
         self._send(kept_on, head.checkpoints % 2, data)
@@ -92,7 +98,7 @@ class Checkpointer:
 
         named = blobs.keys() | {digest for segment in saved.segments for digest in segment.digests}
         for digest in known.pieces.keys() - named - known.last_named:
-            known.sure.discard(digest)
+            known.present.discard(digest)
             for number in range(known.pieces.pop(digest)):
                 self._writer.checkpoint(kept_on, checkpoint.key_of(self._number, BLOB, number, digest), None)
         known.last_named = named
@@ -100,7 +106,7 @@ class Checkpointer:
     def _send_blob(self, kept_on: int, digest: int, blob: bytes) -> None:
         self._send(kept_on, BLOB, blob)
         self._blobs.pieces[digest] = -(-len(blob) // MAX_LINE_BYTES)
-        self._blobs.sure.add(digest)
+        self._blobs.present.add(digest)
 
     def _send(self, kept_on: int, slot: int, data: bytes) -> None:
         for key, value in checkpoint.records(self._head.homes, self._number, slot, data):

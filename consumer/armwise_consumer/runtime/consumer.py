@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import closing
-from functools import partial
 
 from armwise.schema.events import now_ms
 from armwise.storage import layout
@@ -60,7 +59,9 @@ class Consumer:
         """
         commit_is_due = self._commit_is_due()
         for lease, records in self._partitions.poll(timeout, check_topic=commit_is_due):
-            self._partitions.each(partial(Lease.apply, records=records), [lease])  # decode, route and join
+            with self._partitions.dropped_if_fenced(lease):
+                outgoing = lease.state.apply(records)  # decode, route and join
+                self._writer.send(lease.number, outgoing)
             if self._commit_is_due() or self._stop.is_set():
                 break
 
@@ -71,7 +72,7 @@ class Consumer:
                 n: lease.head for n, lease in self._leases.items() if n not in backlog.partitions and not lease.dirty
             }
             self._commit_all()
-            self._keep_house(idle)
+            self._do_periodic_work(idle)
         elif caught_up:
             self._commit_changed()
         if fit and (commit_is_due or caught_up):
@@ -130,7 +131,7 @@ class Consumer:
                 Lease.commit, [lease for lease in self._leases.values() if lease.state.models in fitted]
             )
 
-    def _keep_house(self, idle: dict[int, Head]) -> None:
+    def _do_periodic_work(self, idle: dict[int, Head]) -> None:
         """About once a second: sealing, a checkpoint if one is due, expiry on idle partitions, and logging."""
         self._seal()
         due = [lease for lease in self._without_checkpoint() if lease.checkpoints.is_due()]

@@ -5,11 +5,12 @@ import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from armwise.batching import in_parts
 from armwise.errors import ArmwiseError
 from armwise.schema.events import now_ms
 from armwise.storage import layout
 from armwise.storage.layout import Head
-from armwise.storage.log import Log, Records, Span
+from armwise.storage.log import Log, Span
 from armwise.storage.store import Command, Store
 from armwise_consumer.recovery.checkpoint import CheckpointTopic
 from armwise_consumer.recovery.loading import fresh_head, load
@@ -47,7 +48,7 @@ class Lease:
             with layout.reading(f"partition {self.number}'s state"):
                 self.state = Partition(log.topics.events, loaded.saved, loaded.modelled, self._read)
                 self.checkpoints = Checkpointer(self.number, self.state, log, self._writer, self._retry)
-                self.checkpoints.restore(*self._read([("GET", layout.BLOBS, ())]))
+                self.checkpoints.restore(self._read([("GET", layout.BLOBS, ())])[0], loaded.blob_pieces)
         except ArmwiseError:
             self._swap(())  # what looked damaged may only have changed while it was read
             raise
@@ -76,10 +77,6 @@ class Lease:
     def uncommitted(self) -> int:
         """The events that have been applied since the last commit."""
         return self.head.events.received - self._committed_events
-
-    def apply(self, records: Records) -> None:
-        """Count records in memory, and start sending what they give rise to."""
-        self._writer.send(self.number, self.state.apply(records))
 
     def commit(self, *, leaving: bool = False) -> None:
         """Make all that has been applied count, exactly once.
@@ -133,10 +130,9 @@ def _unlink(keys: Iterable[str]) -> list[Command]:
     return [("UNLINK", key, ()) for key in keys]
 
 
-def _portions(writes: list[Command]) -> Iterator[list[Command]]:
-    start = size = 0
-    for end, (_, key, arguments) in enumerate(writes, 1):
-        size += 200 + len(key) + sum(len(argument) if isinstance(argument, bytes) else 32 for argument in arguments)
-        if size >= _PORTION_BYTES or end == len(writes):
-            yield writes[start:end]
-            start, size = end, 0
+def _portions(writes: list[Command]) -> Iterator[Sequence[Command]]:
+    def size_of(write: Command) -> int:
+        _, key, arguments = write
+        return 200 + len(key) + sum(len(argument) if isinstance(argument, bytes) else 32 for argument in arguments)
+
+    return in_parts(writes, size_of, _PORTION_BYTES)

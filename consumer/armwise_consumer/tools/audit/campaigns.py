@@ -161,7 +161,7 @@ class Campaigns:
                 self._remove_arms(campaign, control.arms)
             case Delete() if campaign:
                 self._end(name)
-                self.deleted[name] = log_time + campaign.timings.life
+                self.deleted[name] = log_time + max(campaign.timings.life, self.timings("").life)
 
     def _add_arms(self, campaign: Generation, names: Iterable[str]) -> None:
         for name in names:

@@ -15,7 +15,7 @@ from armwise.storage.store import Store
 from armwise.storage.view import View
 from armwise_consumer.join.saved import SavedPartition
 from armwise_consumer.recovery import gaps
-from armwise_consumer.recovery.checkpoint import checkpoints
+from armwise_consumer.recovery.checkpoint import read_checkpoints
 from armwise_consumer.tools.audit.compare import differences
 from armwise_consumer.tools.audit.lines import Lines, Place, Places
 from armwise_consumer.tools.audit.readings import Tables, readings
@@ -120,7 +120,11 @@ class _Audit:
 
     def _checkpoint(self, partition: int, head: Head, span: Span) -> SavedPartition | None:
         """The oldest that the log leads on from, which leaves the most to be recounted."""
-        found = [saved for saved in checkpoints(self._log, partition, self._homes) if saved.head.offset >= span.start]
+        found = [
+            saved
+            for saved in read_checkpoints(self._log, partition, self._homes).checkpoints
+            if saved.head.offset >= span.start
+        ]
         head = View(self._store).head(partition) or head  # no checkpoint is ahead of a head that was read after it
         usable = [
             saved
