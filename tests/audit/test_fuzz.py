@@ -65,7 +65,8 @@ from armwise.storage.view import View
 from tests.audit import fuzz
 from tests.audit.logs import World
 
-fuzz.record(b"")  # loads every library, so that the caps are on the input alone
+fuzz.record(b"")  # these load every library, so that the caps are on the input alone
+fuzz.stored("head", None, b"")
 log.MAX_RECORD_BYTES = 2**30  # a broker may be set to take larger records than its default
 with open("/proc/self/statm") as statm:
     mapped = int(statm.read().split()[0]) * resource.getpagesize()

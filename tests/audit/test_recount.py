@@ -164,12 +164,13 @@ def test_a_fallback_names_no_arm_and_neither_it_nor_a_click_starts_a_campaign(wo
     assert list(world.recount().campaigns.by_name) == ["suv"]
 
 
-def test_impressions_start_a_deleted_campaign_again_only_after_its_window_and_keep(world):
+def test_impressions_start_a_deleted_campaign_again_only_after_25_hours(world):
     world.send(impression("a"), DELETE)
     world.send(impression("b"), click("a"), after=29)
+    world.send(impression("d"), after=25 * 3_600_000 - 30)
     assert world.recount().campaigns.by_name == {}
-    world.send(impression("c"), click("b"), after=1)
-    assert (counted(world), arms(world)) == ({"impressions": 3, "clicks": 2}, {"A": [1, 0, 0, 0]})
+    world.send(impression("c"), click("d"), after=1)
+    assert (counted(world), arms(world)) == ({"impressions": 4, "clicks": 2}, {"A": [1, 0, 0, 0]})
 
 
 def test_a_removed_arm_starts_anew(world):

@@ -31,6 +31,7 @@ from armwise_consumer.ingest.rejects import UNMATCHED, Reason, Rejects
 from armwise_consumer.join import deadlines
 from armwise_consumer.join.campaign import CampaignState
 from armwise_consumer.join.campaign_writes import campaign_writes
+from armwise_consumer.join.controls import Controls
 from armwise_consumer.join.counts import Counts
 from armwise_consumer.join.deleted import DeletedNames
 from armwise_consumer.join.labels import REFUSED, Labels
@@ -39,7 +40,6 @@ from armwise_consumer.join.open import Opened, OpenImpressions
 from armwise_consumer.join.outcomes import OutcomeJoin, Outcomes
 from armwise_consumer.join.registry import NO_CAMPAIGN, CampaignRegistry, salt_of
 from armwise_consumer.join.saved import SavedPartition
-from armwise_consumer.join.steering import Steering
 from armwise_consumer.join.table import CELL, TS, ExpiringTable
 from armwise_consumer.join.waiting import WaitingEvent, WaitingEvents
 
@@ -73,7 +73,7 @@ class Join:
         self.registry = CampaignRegistry(saved.head, campaigns, DeletedNames(saved.deleted))
         self.counts = Counts(self.registry)
         self._labels = Labels(self.registry)
-        self.steering = Steering(self.registry, self._labels, self.counts)
+        self.controls = Controls(self.registry, self._labels, self.counts)
         self._tables = {name: ExpiringTable(name, table) for name, table in saved.tables.items()}
         self.open = OpenImpressions(self._tables[layout.OPEN], ColdImpressions(saved.segments, read))
         clicked, orders = self._tables[layout.CLICKED], self._tables[layout.ORDERS]
@@ -89,7 +89,7 @@ class Join:
             self._apply_events(batch.between(start, end))
             self._expire(int(lines.log_times[row]))
             try:
-                self.steering.apply(control, int(lines.log_times[row]))
+                self.controls.apply(control, int(lines.log_times[row]))
             except ArmwiseError as error:
                 self._rejects.add(lines[row], lines.origin(row), Reason.BAD_CHANGE, str(error))
             else:

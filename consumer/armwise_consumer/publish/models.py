@@ -56,12 +56,12 @@ class Models:
 
     def republish_all(self) -> None:
         """Have the next commit fit every campaign."""
-        self._join.steering.steered.update(self._campaigns)
+        self._join.controls.changed_campaigns.update(self._campaigns)
 
     def writes(self) -> list[Command]:
         """The models that were put, and those of the campaigns that have been steered, which cannot wait."""
         self._note_changes()
-        urgent, self._join.steering.steered = self._join.steering.steered, set()
+        urgent, self._join.controls.changed_campaigns = self._join.controls.changed_campaigns, set()
         if deleted := urgent - self._campaigns.keys():
             self._withdraw(deleted)
             urgent = urgent - deleted | self._missing  # clients believe in a deletion only while no model is missing

@@ -62,7 +62,7 @@ class Replay(Observer):
             earlier[key] = before
         for guess in settings, earlier:  # today's stay if the history is too abridged to give valid ones
             with suppress(ArmwiseError):
-                self._join.steering.apply(Configure(self._name, guess), 0)
+                self._join.controls.apply(Configure(self._name, guess), 0)
         if self.campaign and (summary := view.summaries([self._name]).get(self._name)):
             self.campaign.summary.revision = summary.revision - len(since)
         self.steered(0)

@@ -1,4 +1,4 @@
-"""Applies the records that steer a campaign: settings, resets, removals and imports."""
+"""Applies control records, which change a campaign: settings, resets, removals and imports."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -22,10 +22,10 @@ _HISTORY_LENGTH = 200
 _NAMES_IN_HISTORY = 20
 
 
-class Steering:
+class Controls:
     def __init__(self, registry: CampaignRegistry, labels: Labels, totals: Counts) -> None:
         self._registry, self._labels, self._counts = registry, labels, totals
-        self.steered: set[str] = set()  # the campaigns whose model must be published, or withdrawn, by the next commit
+        self.changed_campaigns: set[str] = set()  # the next commit must publish or withdraw their models
 
     def apply(self, control: Control, log_time: int) -> None:
         """Apply a record whole, or raise ArmwiseError and change nothing."""
@@ -49,7 +49,7 @@ class Steering:
                 pass
             case _:
                 return
-        self.steered.add(control.campaign)
+        self.changed_campaigns.add(control.campaign)
 
     def _configure(self, campaign: CampaignState | None, change: Configure, log_time: int) -> None:
         old, revision = (campaign.settings, campaign.summary.revision) if campaign else (DEFAULTS, 0)
