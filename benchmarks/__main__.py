@@ -6,6 +6,7 @@ import sys
 RUNS = [
     "consumer",
     "scale",
+    "cold",
     "latency",
     "decisions",
     "models",
