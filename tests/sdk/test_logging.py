@@ -182,6 +182,19 @@ def test_a_click_without_a_time_gets_one_only_if_it_is_held_up(world):
     assert start <= held["ts"] <= end
 
 
+def test_a_feature_named_logged_keeps_its_name_when_it_is_held_up(world):
+    context = {"device": "phone", "logged": "1"}
+    world.create(["a"], features=list(context))
+    client = world.client()
+    world.log.fault = down
+    client.choose("suv", context=context)
+    with pytest.raises(Unavailable):
+        client.flush(0.05)
+    del world.log.fault
+    client.flush()
+    assert [event["context"] for event in logged(world.log)] == [context]
+
+
 def test_a_click_reported_a_day_later_with_its_own_time_counts(world):
     world.create(["a"])
     client, shown = world.client(), now_ms() - 86_400_000

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import threading
 import time
 from collections import defaultdict
@@ -18,6 +19,7 @@ _LINGER = 0.1  # seconds that an impression waits for others to join it; a send 
 _RETRY = 0.5
 _HELD = 1.0  # seconds in the buffer after which the broker's clock will no longer do for an event's time
 _LOGGED = b',"logged":'
+_LOGGED_TIME = re.compile(_LOGGED + rb"(?=\d)")  # a feature may have that name too, but its value is text
 _SMALL_RECORD = 16_384  # no broker refuses this for its size
 
 _logger = logging.getLogger("armwise")
@@ -147,7 +149,7 @@ def _is_due(queue: Queue) -> bool:
     return record.hurried or bool(record.waiters) or len(queue) > 1 or time.monotonic() - record.since > _LINGER
 
 
-def _value(record: Record) -> bytearray:
+def _value(record: Record) -> bytes | bytearray:
     held = time.monotonic() - record.since > _HELD
     value = record.lines[:-1]
-    return value.replace(_LOGGED, b',"ts":') if held else value
+    return _LOGGED_TIME.sub(b',"ts":', value) if held else value
