@@ -45,7 +45,6 @@ REFUSED = {
     "'app' must be text or a whole number, not bool": lambda c: c.choose_many("suv", 2, context={"app": [1, True]}),
     "'os' must be text or a whole number, not list": lambda c: c.choose("suv", context={"os": ["a"]}),
     "'os' must be one value, or 3 values": lambda c: c.choose_many("suv", 3, context={"os": ["a", "b"]}),
-    "context 'os' .* is not valid Unicode": lambda c: c.choose("suv", context={"os": "\ud800"}),
     "feature's name must be a string": lambda c: c.choose("suv", context={1: "a"}),
     "count must be a whole number from 0 to 100": lambda c: c.rank("suv", 101),
     "3 different ids": lambda c: c.rank("suv", 3, ids=["x"]),

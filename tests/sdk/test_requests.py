@@ -44,7 +44,7 @@ def test_each_decision_follows_its_own_context_and_logs_it(world, by_device):
     assert [event["context"] for event in logged(world.log)] == [d.context for d in [*together, *singly]] == expected
 
 
-@pytest.mark.parametrize("context", [None, {}, {"device": None}, {"device": ""}, {"device": "x" * 257}])
+@pytest.mark.parametrize("context", [None, {}, *({"device": value} for value in (None, "", "x" * 257, "cut \ud83d"))])
 def test_a_missing_value_is_logged_as_one(world, by_device, context):
     decisions = [by_device.choose("suv", context=context), *by_device.choose_many("suv", 1, context=context)]
     assert [decision.propensity for decision in decisions] == pytest.approx([0.5, 0.5])

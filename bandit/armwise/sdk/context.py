@@ -65,11 +65,14 @@ def _as_mapping(context: object) -> Mapping[Any, Any]:
 
 
 def _checked_value(feature: object, value: object) -> str:
-    """Text that is too long counts as missing: it may come from a visitor, who must not make a request fail."""
+    """Text that is too long or broken counts as missing: it may come from a visitor, who must not make a call fail."""
     if isinstance(value, int | Integral) and not isinstance(value, bool):
         return str(int(value)) if abs(int(value)) < _TOO_MANY_DIGITS else ""
     if isinstance(value, str):
-        return checked_name(value, f"context {feature!r}") if 0 < len(value) <= MAX_NAME_LENGTH else ""
+        try:
+            return checked_name(value, "a feature's value")
+        except ArmwiseError:
+            return ""
     if value is None:
         return ""
     raise ArmwiseError(f"context {feature!r} must be text or a whole number, not {type(value).__name__}")
