@@ -227,6 +227,13 @@ def test_each_takes_lists_of_plain_values_and_lists_inside_lists():
     assert outcomes(nested, {"id": "r", "seats": [{"bid": []}]}) == ["'seats.bids' is missing"]
 
 
+def test_lists_nested_to_any_depth_on_the_way_to_each_stop_nothing():
+    nested = mapper(each="seats.bids", arm="seats.bids.ad")
+    for depth in range(100, 1200, 100):
+        (result,) = outcomes(nested, b'{"id": "r", "seats": %s}' % (b"[" * depth + b"1" + b"]" * depth))
+        assert type(result) is str
+
+
 def test_a_list_cannot_multiply_a_large_field_without_bound():
     record = {"id": "r", "ad": "A", "imp": [0] * 100, "ok": [f"arm {n:020}" for n in range(10_000)]}
     assert all("would take more than" in problem for problem in outcomes(mapper(each="imp", eligible="ok"), record))

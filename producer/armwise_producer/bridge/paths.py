@@ -83,7 +83,10 @@ def has_list(document: dict[str, Any], path: str) -> bool:
             return any(leads(item, steps) for item in value)
         return leads(_child(value, steps[0]), steps[1:])
 
-    return path in document or leads(document, path.split("."))
+    try:
+        return path in document or leads(document, path.split("."))
+    except RecursionError:  # lists inside lists, hundreds deep
+        return False
 
 
 def _child(value: Any, step: str) -> Any:
