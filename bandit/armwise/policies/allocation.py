@@ -33,8 +33,8 @@ def shares(beliefs: Beliefs, decisions: int, requests: Requests | None = None) -
             served = requests.keeping(kept)
             bids = None if served.bids is None else np.maximum(served.bids, rules.LEAST_BID)
             candidates = Candidates(served.bounds, policy.parameters(beliefs, served), bids)
-            steering = rules.Steering(*settings[owner[kept][served.bounds[:-1]]].T)
-            result[kept] = policy.shares(candidates, steering, decisions)
+            share_rules = rules.ShareRules(*settings[owner[kept][served.bounds[:-1]]].T)
+            result[kept] = policy.shares(candidates, share_rules, decisions)
     return result
 
 

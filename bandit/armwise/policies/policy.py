@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from armwise.arrays import Floats
 from armwise.learning.beliefs import Beliefs
 from armwise.policies.requests import Candidates, Requests
-from armwise.policies.rules import Steering
+from armwise.policies.rules import ShareRules
 from armwise.schema.model import Model
 
 Values = tuple[str | None, ...]  # a request's value for each feature, or None where it makes no difference
@@ -44,9 +44,9 @@ class Policy(ABC):
     def chances(self, candidates: Candidates) -> Floats:
         """The probability that the policy chooses each candidate, before any floor or holdout."""
 
-    def shares(self, candidates: Candidates, steering: Steering, decisions: int) -> Floats:
+    def shares(self, candidates: Candidates, share_rules: ShareRules, decisions: int) -> Floats:
         """Each candidate's expected share of its request, if that is made `decisions` times on the same beliefs."""
-        return steering.applied_to(self.chances(candidates), candidates.sizes)
+        return share_rules.applied_to(self.chances(candidates), candidates.sizes)
 
     @abstractmethod
     def publish(self, beliefs: Beliefs, requests: Requests, models: Mapping[int, Model]) -> None:

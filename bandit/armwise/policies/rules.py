@@ -37,7 +37,7 @@ def with_holdout(chance: Share, even: Share | float, holdout: Share | float) -> 
     return (1 - holdout) * chance + holdout * even
 
 
-class Steering(NamedTuple):
+class ShareRules(NamedTuple):
     """The `min_share` and `holdout` of each request's campaign."""
 
     min_share: Floats

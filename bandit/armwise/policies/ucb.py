@@ -14,7 +14,7 @@ from armwise.learning.beliefs import Beliefs
 from armwise.policies.columns import for_each_request
 from armwise.policies.policy import Chances, LocalPolicy, Policy, Values
 from armwise.policies.requests import Candidates, Requests
-from armwise.policies.rules import Steering
+from armwise.policies.rules import ShareRules
 from armwise.schema.limits import MAX_ARMS
 from armwise.schema.model import Counts, Model
 
@@ -47,16 +47,16 @@ class Ucb(Policy):
         chosen[highest[highest.searchsorted(firsts)]] = 1
         return chosen
 
-    def shares(self, candidates: Candidates, steering: Steering, decisions: int) -> Floats:
+    def shares(self, candidates: Candidates, share_rules: ShareRules, decisions: int) -> Floats:
         sizes = candidates.sizes
         if decisions > _ONE_BY_ONE:
-            spread = steering.even_part(sizes)
+            spread = share_rules.even_part(sizes)
             even = (spread / sizes).repeat(sizes)
             later = _after(candidates, even * decisions, spread.repeat(sizes) * decisions)
             return even + (1 - spread).repeat(sizes) * _long_run(later, (1 - spread) * decisions)
-        chosen = super().shares(candidates, steering, 1)
+        chosen = super().shares(candidates, share_rules, 1)
         for step in range(1, decisions):
-            chosen += super().shares(_after(candidates, chosen, step), steering, 1)
+            chosen += super().shares(_after(candidates, chosen, step), share_rules, 1)
         return chosen / max(decisions, 1)
 
     def publish(self, beliefs: Beliefs, requests: Requests, models: Mapping[int, Model]) -> None:
