@@ -54,7 +54,7 @@ class Sender:
                 idle[home_of(campaign, homes) if homes else campaign][campaign] = queue
         for home, queues in idle.items():
             if any(map(_is_due, queues.values())) and (publisher := self._connected()):
-                for batch in self._batchs(queues):
+                for batch in self._batches(queues):
                     self._send(publisher, batch, home if isinstance(home, int) else None)
 
     def disconnect(self) -> None:
@@ -84,7 +84,7 @@ class Sender:
             _logger.info("%s", error)
         self._topics_checked = True
 
-    def _batchs(self, queues: Queues) -> Iterator[Queues]:
+    def _batches(self, queues: Queues) -> Iterator[Queues]:
         """Seal each queue's first record. Small ones share a batch, as far as it stays small."""
         batch: Queues = {}
         size = 0
