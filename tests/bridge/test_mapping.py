@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -237,6 +238,18 @@ def test_lists_nested_to_any_depth_on_the_way_to_each_stop_nothing():
 def test_a_list_cannot_multiply_a_large_field_without_bound():
     record = {"id": "r", "ad": "A", "imp": [0] * 100, "ok": [f"arm {n:020}" for n in range(10_000)]}
     assert all("would take more than" in problem for problem in outcomes(mapper(each="imp", eligible="ok"), record))
+
+
+def test_a_list_does_not_multiply_the_fields_that_nobody_maps():
+    wide = {"id": "r", "imp": list(range(1000))} | {f"other {n}": n for n in range(2000)}
+    slots = mapper(each="body.imp", id=["body.id", "body.imp"])
+    tracemalloc.start()
+    try:
+        events = outcomes(slots, {"ad": "A", "body": json.dumps(wide)})
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
+    assert [event["id"] for event in events] == [f"r:{n}" for n in range(1000)]
 
 
 def test_different_lists_never_give_one_id():

@@ -13,10 +13,9 @@ from armwise.storage.log import OVERSIZED
 from armwise_producer.bridge.config import Section
 from armwise_producer.bridge.formats.decoder import Decoder, Names
 from armwise_producer.bridge.formats.json import JsonDecoder
-from armwise_producer.bridge.paths import RARE, paths_in, steps_of
+from armwise_producer.bridge.paths import paths_in
 from armwise_producer.bridge.registry import Registry
 from armwise_producer.bridge.rules import Rule, rule_for
-from armwise_producer.bridge.values import PART_NAMES
 
 MAX_EXPANDED_BYTES = 16 << 20  # of the events that `each` makes of one document
 
@@ -40,9 +39,7 @@ class Mapper:
 
     def __init__(self, sections: Sequence[Section]) -> None:
         self._rules = [rule_for(section) for section in sections]
-        paths = [path for rule in self._rules for path in (*rule.fields, *rule.section.when, rule.section.each) if path]
-        names = {name for path in paths for name in (path.removesuffix(RARE), *steps_of(path))}
-        self.decoder = decoder_for(sections[0], PART_NAMES | names)
+        self.decoder = decoder_for(sections[0], frozenset(name for rule in self._rules for name in rule.names))
         self._whole = decoder_for(sections[0], None)
 
     def map(self, value: bytes, stamp: int, now: int) -> list[Result]:
@@ -82,7 +79,7 @@ class Mapper:
         """The paths that the bridge file could name in a record."""
         with suppress(*UNREADABLE):
             for document, rule in product(self.documents(value), self._rules):
-                for item in rule.items(document) if rule.section.each and type(document) is dict else [document]:
+                for item in rule.items(document, None) if rule.section.each and type(document) is dict else [document]:
                     yield from paths_in(item)
 
     def _unselected(self, document: Any, number: int) -> Unmapped | None:
@@ -122,7 +119,7 @@ def _map(rule: Rule, document: Any, record: bytes, number: int, stamp: int, now:
 
 def _map_items(rule: Rule, document: Any, record: bytes, number: int, stamp: int, now: int) -> list[Result]:
     try:
-        items = rule.items(document)
+        items = rule.items(document, rule.names)
     except UNREADABLE as error:
         return [Unmapped(number, str(error), rule.mapped_fields(document))]
     return [result for item in items if (result := _map(rule, item, record, number, stamp, now, len(items)))]

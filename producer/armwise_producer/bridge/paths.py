@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from armwise_producer.bridge.formats.decoder import Names
 from armwise_producer.bridge.formats.json import parse
 
 Getter = Callable[[Any], Any]
@@ -47,28 +48,31 @@ def getter(path: str, absent: object = None) -> Getter:
     return search if any(step.isdecimal() or step == ITEM_NUMBER for step in steps) else get_nested
 
 
-def unnested(document: dict[str, Any], path: str) -> Iterator[dict[str, Any]]:
+def unnested(document: dict[str, Any], path: str, names: Names) -> Iterator[dict[str, Any]]:
     """A copy of the document for each item of the list at `path`, with that item in the list's place.
 
-    Lists on the way there are taken item by item too, so `seatbid.bid` gives every bid of every seat.
+    Lists on the way there are taken item by item too, so `seatbid.bid` gives every bid of every seat. The copies
+    may lack keys that are not among `names`, or a wide object beside a long list would fill memory.
     """
     path = path.removesuffix(RARE)
-    for number, copy in enumerate(_unnested(document, [path] if path in document else path.split(".")), 1):
+    for number, copy in enumerate(_unnested(document, [path] if path in document else path.split("."), names), 1):
         copy[f"{path}.{ITEM_NUMBER}"] = number
         yield copy
 
 
-def _unnested(value: Any, steps: list[str]) -> Iterator[Any]:
+def _unnested(value: Any, steps: list[str], names: Names) -> Iterator[Any]:
     value = opened(value)
     if type(value) is list and not (steps and steps[0].isdecimal()):
         for item in value:
-            yield from _unnested(item, steps) if steps else (item,)
+            yield from _unnested(item, steps, names) if steps else (item,)
     elif not steps:
         if value is not None and value is not ABSENT:
             yield value
     elif (child := _child(value, steps[0])) is not ABSENT:
         siblings = value if type(value) is dict else {}
-        for item in _unnested(child, steps[1:]):
+        if names is not None and len(siblings) > len(names):
+            siblings = {name: siblings[name] for name in names if name in siblings}
+        for item in _unnested(child, steps[1:], names):
             yield siblings | {steps[0]: item}
 
 

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
 from typing import Any, get_args
 
@@ -13,7 +13,8 @@ from armwise.schema.events import Click, Conversion, Event, Impression, Retracta
 from armwise.schema.limits import EARLIEST_TS, MAX_SKEW_MS
 from armwise_producer.bridge import values
 from armwise_producer.bridge.config import UNITS_PER_SECOND, Conversions, Impressions, Retractions, Section, Source
-from armwise_producer.bridge.paths import RARE, Getter, Unseen, getter, has_list, opened, unnested
+from armwise_producer.bridge.formats.decoder import Names
+from armwise_producer.bridge.paths import RARE, Getter, Unseen, getter, has_list, opened, steps_of, unnested
 
 MAX_ITEMS = 10_000  # in the list that `each` names
 
@@ -33,10 +34,16 @@ class Rule:
         self._campaign, self._id = self._name(section.campaign), self._name(section.id)
         self._ts, self._per_second = self._optional(section.ts), UNITS_PER_SECOND[section.ts_unit]
 
-    def items(self, document: dict[str, Any]) -> list[dict[str, Any]]:
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The keys that the rule may read, at any depth."""
+        paths = filter(None, (*self.fields, *self.section.when, self.section.each))
+        return values.PART_NAMES | {name for path in paths for name in (path.removesuffix(RARE), *steps_of(path))}
+
+    def items(self, document: dict[str, Any], names: Names) -> list[dict[str, Any]]:
         """For a section with `each`, the documents that it makes of this one."""
         each = self.section.each or ""
-        items = list(islice(unnested(document, each), MAX_ITEMS + 1))
+        items = list(islice(unnested(document, each, names), MAX_ITEMS + 1))
         if len(items) > MAX_ITEMS:
             raise ValueError(f"{each!r} has more than {MAX_ITEMS:,} items")
         return items
