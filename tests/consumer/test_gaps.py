@@ -147,7 +147,7 @@ def test_a_running_consumer_makes_its_other_topics_again(pipeline, admin, log, s
         assert consumer.drain()
         consumer.leave()
     assert [record["event"] for record in pipeline.rejected()] == ["junk"]
-    assert next(read_checkpoints(log, pipeline.home, pipeline.homes).checkpoints).head.events.invalid == 1
+    assert read_checkpoints(log, pipeline.home, pipeline.homes).checkpoints[0].head.events.invalid == 1
 
 
 def test_a_running_consumer_refills_an_emptied_redis(pipeline, consumer, empty_redis):

@@ -185,3 +185,15 @@ def test_headers_that_never_end_are_cut_off(server):
     with socket.create_connection(("127.0.0.1", server.port), timeout=30) as connection:
         connection.sendall(b"GET /healthz HTTP/1.1\r\nX: ".ljust(100_001, b"x"))
         assert b"headers: the limit is" in connection.makefile("rb").read()
+
+
+def test_a_decision_can_carry_its_own_time(server, commands):
+    commands("campaign", "create", "timed", "--arms", "A,B", check=True)
+    server.post("/v1/choose", json={"campaign": "timed", "ts": 1_700_000_000_000}).raise_for_status()
+    server.post("/v1/rank", json={"campaign": "timed", "count": 2, "ts": "2023-11-14T22:13:21Z"}).raise_for_status()
+    assert server.post("/v1/choose", json={"campaign": "timed", "ts": 1_700_000_000}).status_code == 422
+    wait_until(lambda: totals(server, "timed") == (3, 0))
+    settings = Settings(kafka=commands.env["ARMWISE_KAFKA"], namespace=commands.env["ARMWISE_NAMESPACE"])
+    with closing(KafkaLog(settings)) as log:
+        times = [event["ts"] for event in logged(log) if event["campaign"] == "timed" and "arm" in event]
+    assert times == [1_700_000_000_000, 1_700_000_001_000, 1_700_000_001_000]

@@ -46,6 +46,7 @@ class Choosing(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
         Meta(description="What one unit of the goal pays for each arm. An arm without a bid is not eligible."),
     ] = None
     fallback: Annotated[Name | None, Meta(description="The answer when no arm can be chosen.")] = None
+    ts: Annotated[Timestamp, Meta(description="The impression's time; without it, now.")] = None
     log: Annotated[bool, Meta(description="False leaves it to you to send the impression, if the ad is shown.")] = True
 
 
