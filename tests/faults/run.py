@@ -103,10 +103,11 @@ def _missing_rejects(log, traffic):
     """They come at least once, so it is their origins that are counted."""
     topic = log.topics.rejected
     rejects = (
-        msgspec.json.decode(value, type=Rejected)
+        msgspec.json.decode(line, type=Rejected)
         for partition, span in log.spans(topic).items()
         for records in log.scan(topic, partition, *span)
         for value in records.values
+        for line in value.split(b"\n")
     )
     found = Counter(counter for counter, _ in {(reject.counter, reject.origin) for reject in rejects})
     return _differences("rejected", found, {name: traffic.events[name] for name in ("invalid", "late", "unmatched")})
