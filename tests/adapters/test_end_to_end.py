@@ -16,7 +16,8 @@ from tests.adapters.cluster import USERS, Cluster
 from tests.adapters.failing import PASSWORD, retry
 from tests.adapters.reading import changed
 from tests.commands import Armwise
-from tests.faults.traffic import BRIEF, Traffic
+from tests.faults.run import wrong_counts
+from tests.faults.traffic import SETTINGS, Traffic
 from tests.servers import wait_until
 
 
@@ -40,7 +41,7 @@ def test_totals_are_exact_over_tls_with_scram_while_slots_move(
         partitions=4,
     )
     store = opened(RedisStore(settings))
-    publish(opened(KafkaLog(settings)), store, [BRIEF])
+    publish(opened(KafkaLog(settings)), store, SETTINGS)
 
     def await_counted(events):
         wait_until(lambda: total_events(retry(View(store).heads)).received >= events, f"{events} events")
@@ -64,11 +65,5 @@ def test_totals_are_exact_over_tls_with_scram_while_slots_move(
         status = armwise("status", "--json", env=secret, check=True)
         assert consumer.poll() is None
 
-    report = json.loads(status.stdout)
-    assert {name: report["events"][name] for name in traffic.events} == traffic.events
-    assert {
-        (campaign, arm): [counts["impressions"], counts["clicks"]]
-        for campaign, learned in report["campaigns"].items()
-        for arm, counts in learned["arms"].items()
-    } == traffic.arms
+    assert list(wrong_counts(json.loads(status.stdout), store, traffic)) == []
     assert PASSWORD not in (tmp_path / "output").read_text() + status.stdout + status.stderr

@@ -48,7 +48,7 @@ def run(rig, kinds, events):
     print(f"Net revenue sent: {revenue:,} millionths, in {len(traffic.cells):,} cells", flush=True)
     print(f"Segments: {dict(rig.segment_activity())}", flush=True)
     with Armwise(rig.settings) as armwise:
-        yield from _wrong_counts(armwise, rig.store, traffic)
+        yield from _wrong_status(armwise, rig.store, traffic)
         yield from _missing_rejects(rig.log, traffic)
         yield from _audit(armwise)
 
@@ -56,16 +56,19 @@ def run(rig, kinds, events):
         while rig.consumers:
             rig.stop_consumer(rig.consumers[0])
         armwise("consume", "--drain", check=True, timeout=600)
-        yield from _wrong_counts(armwise, rig.store, traffic)
+        yield from _wrong_status(armwise, rig.store, traffic)
     for what in {"sealed", "fetched", "expired"} - rig.segment_activity().keys():
         yield f"no segment was {what}, so the run has not tested that"
 
 
-def _wrong_counts(armwise, store, traffic):
+def _wrong_status(armwise, store, traffic):
     if (done := armwise("status", "--json")).returncode:
         yield f"status: {done.stderr}"
         return
-    status = json.loads(done.stdout)
+    yield from wrong_counts(json.loads(done.stdout), store, traffic)
+
+
+def wrong_counts(status, store, traffic):
     arms = {
         (campaign, arm): [*map(counts.get, _MEASURES), round(counts["revenue"] * 10**6)]
         for campaign, report in status["campaigns"].items()
