@@ -56,7 +56,7 @@ def test_a_deletion_starts_a_new_epoch_in_which_no_other_model_is_missing(twins,
     twins.configure(arms=["A"])
     consumer.step()
     before, model = published(twins), twins.model()
-    twins.send(*(impression("1", campaign=f"c{i}") for i in range(9)))
+    twins.send(*(impression("1", campaign=f"c{i}") for i in range(200)))
     twins.steer(Delete("suv"))
     consumer.step(fit=False)
     assert twins.model() is None
@@ -114,7 +114,10 @@ def test_a_campaign_that_cannot_be_fitted_still_gets_its_settings(twins, monkeyp
 def test_a_drain_waits_for_the_models_of_partitions_that_it_does_not_own_yet(twins, consumer):
     twins.send(impression("1"))
     consumer.step(fit=False)
+    assert twins.model().arms == ["A"]
+    twins.send(impression("2", "B"))
+    consumer.step(fit=False)
     with closing(Consumer(twins.log, twins.store)) as draining:
         threading.Timer(0.2, consumer.close).start()  # as when the group drops a member that has died
         assert draining.drain()
-    assert twins.model().arms == ["A"]
+    assert twins.model().arms == ["A", "B"]

@@ -13,6 +13,8 @@ from armwise_consumer.join.campaign import CampaignState
 from armwise_consumer.join.join import Join
 from armwise_consumer.publish.fitting import Fitted, fit
 
+_FEW_MISSING = 20  # up to so many new campaigns get their models from the commit that starts them
+
 
 @dataclass(slots=True)
 class Stale:
@@ -59,13 +61,14 @@ class Models:
         self._join.controls.changed_campaigns.update(self._campaigns)
 
     def writes(self) -> list[Command]:
-        """The models that were put, and those of the campaigns that have been steered, which cannot wait."""
+        """The models that were put, and those of the campaigns that are new or were changed, which cannot wait."""
         self._note_changes()
         urgent, self._join.controls.changed_campaigns = self._join.controls.changed_campaigns, set()
         if deleted := urgent - self._campaigns.keys():
             self._withdraw(deleted)
-            urgent = urgent - deleted | self._missing  # clients believe in a deletion only while no model is missing
-        names = list(urgent)
+        if deleted or len(self._missing) <= _FEW_MISSING:  # clients believe in a deletion only while none is missing
+            urgent |= self._missing
+        names = list(urgent - deleted)
         for name, fitted in zip(names, fit([self.stored(name) for name in names]), strict=True):
             self.put(name, fitted)
 
