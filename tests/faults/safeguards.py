@@ -25,7 +25,7 @@ def remove_dedupe():
     run = Join._run
 
     def run_blindly(self, columns, batch):
-        repeats = (self._open.find(columns.key) != 0) & (columns.cell >= 0)
+        repeats = (self.open.find(columns.key).deadlines != 0) & (columns.cell >= 0)
         run(self, columns._replace(key=np.where(repeats, columns.key ^ columns.log_time, columns.key)), batch)
 
     Join._run = run_blindly
