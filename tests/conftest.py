@@ -2,7 +2,6 @@
 
 import secrets
 from contextlib import closing
-from pathlib import Path
 
 import hypothesis
 import pytest
@@ -73,12 +72,3 @@ def consumer(armwise, store):
 
     wait_until(at_work, "the consumer to take its partitions")
     return process
-
-
-@pytest.fixture(scope="session")
-def shared():
-    """The folder beside the repository that holds the public datasets and scenarios."""
-    folder = Path(__file__).resolve().parents[2] / "shared"
-    if not folder.is_dir():
-        pytest.skip("needs the datasets in ../shared")
-    return folder
