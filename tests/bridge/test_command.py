@@ -13,6 +13,7 @@ from kafka.admin import KafkaAdminClient, NewTopic
 from armwise.adapters.kafka import KafkaLog
 from armwise.config.settings import Settings
 from armwise.schema.events import now_ms
+from armwise_consumer.tools.resend import rejected_events
 from armwise_producer.bridge.config import read_config
 from armwise_producer.bridge.relay import Relay
 from tests.adapters.failing import PASSWORD
@@ -72,11 +73,14 @@ def records_in(log):
     return sum(span.end for span in log.spans(log.topics.events).values())
 
 
-def ids_in(log):
+def lines_in(log):
     topic = log.topics.events
     batches = (records for partition, span in log.spans(topic).items() for records in log.scan(topic, partition, *span))
-    lines = (json.loads(line) for records in batches for value in records.values for line in value.splitlines())
-    return {line["id"] for line in lines if "id" in line}
+    return [json.loads(line) for records in batches for value in records.values for line in value.splitlines()]
+
+
+def ids_in(log):
+    return {line["id"] for line in lines_in(log) if "id" in line}
 
 
 def counted_status(armwise):
@@ -133,6 +137,25 @@ def test_avro_is_bridged_exactly_through_a_kill_a_schema_change_and_a_registry_o
         "B": 9000,
     }
     assert status["bridged"]["rejected"] == status["events"]["invalid"] == 0
+
+
+def test_only_the_features_that_a_campaign_declares_reach_either_topic(armwise, log, platform):
+    armwise("campaign", "create", "suv", "--features", "os", check=True)  # no consumer has applied it
+    paths = "campaign: c, id: id, arm: ad, context: {os: os, city: city}"
+    platform.config.write_text(f"impressions: {{topic: {platform.served}, {paths}}}")
+    records = [{"c": "suv", "ad": "A"}, {"c": "van", "ad": "A"}, {"c": "suv"}]
+    platform.send([(platform.served, record | {"id": 1, "os": "ios", "city": "Ulm"}) for record in records])
+    assert armwise("bridge", platform.config, "--drain", check=True).stderr.count("'city' is left out") == 1
+    contexts = {line["campaign"]: line.get("context") for line in lines_in(log) if "arm" in line}
+    assert contexts == {"suv": {"os": "ios"}, "van": None}
+    assert [json.loads(rejected.event) for rejected in rejected_events(log)] == [{"c": "suv", "id": 1}]
+
+
+def test_a_bridge_that_maps_no_context_needs_no_redis(armwise, log, platform):
+    platform.serve(range(3))
+    away = {"ARMWISE_REDIS_URL": f"redis://127.0.0.1:{free_port()}"}
+    armwise("bridge", platform.config, "--drain", env=away, check=True)
+    assert ids_in(log) == {"0", "1", "2"}
 
 
 def test_bridges_with_one_file_share_the_partitions(armwise, log, platform):

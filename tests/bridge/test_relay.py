@@ -8,9 +8,11 @@ import pytest
 
 from armwise.adapters.memory import MemoryLog
 from armwise.errors import ArmwiseError, Gap, Unavailable
+from armwise.schema.events import now_ms
 from armwise_consumer.tools.resend import rejected_events
 from armwise_producer.bridge.config import Clicks, Impressions
 from armwise_producer.bridge.relay import Relay
+from tests.bridge.registry import record_type
 from tests.servers import wait_until
 
 SECTION = Clicks(topic="ads", campaign="c", id="id")
@@ -206,3 +208,24 @@ def test_records_that_are_rejected_or_of_another_kind_cast_no_doubt_on_a_path(lo
 def test_a_wrong_topic_is_refused(log, topic, problem):
     with pytest.raises(ArmwiseError, match=problem):
         Relay(log, [SECTION.model_copy(update={"topic": topic})])
+
+
+def test_a_schema_that_the_registry_learns_late_is_waited_for(log, registry):
+    value = registry.avro(record_type("Click", c="string", id="long"))({"c": "suv", "id": 7})
+    schema = registry.schemas.pop()
+    log.publisher().send("ads", value, partition=0)
+    relay = Relay(log, [SECTION.model_copy(update={"format": "avro", "schema_registry": registry.url})])
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(relay.run, threading.Event(), drain=True)
+        wait_until(lambda: relay.waiting or running.done(), "the first try")
+        registry.schemas.append(schema)
+        running.result(10)
+    assert (relayed(log), relay.counts["rejected"]) == ([7], 0)
+
+
+def test_a_schema_that_never_comes_does_not_hold_the_bridge_up(log, registry, monkeypatch):
+    log.publisher().send("ads", b"\0junk and more", partition=0)
+    monkeypatch.setattr("armwise_producer.bridge.relay.now_ms", lambda: now_ms() + 30_000)
+    drain(log, SECTION.model_copy(update={"format": "avro", "schema_registry": registry.url}))
+    (rejected,) = rejected_events(log)
+    assert "has no schema" in rejected.detail

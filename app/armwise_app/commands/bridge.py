@@ -2,6 +2,7 @@ import json
 from collections import Counter
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from threading import Event
@@ -9,14 +10,18 @@ from threading import Event
 import click
 
 from armwise.adapters.kafka import KafkaLog
+from armwise.adapters.redis import RedisStore
 from armwise.config.settings import Settings, SourceSettings
 from armwise.errors import ArmwiseError
 from armwise.schema.events import UNREADABLE, now_ms
 from armwise.storage.log import Log
+from armwise.storage.view import View
 from armwise_app.options import with_settings
 from armwise_app.service import start_service
+from armwise_app.steering.known import known_campaigns
 from armwise_app.terminal import printable
 from armwise_producer.bridge.config import Config, read_config
+from armwise_producer.bridge.features import FeatureLookup
 from armwise_producer.bridge.mapping import Mapped, Mapper, Result
 from armwise_producer.bridge.relay import Relay
 from armwise_producer.bridge.source import check_paths, source_spans
@@ -67,13 +72,20 @@ def bridge(
             _preview(source, mapping)
             return
         stop = start_service()
-        relays = [Relay(log, each, source=source, **options) for each in mapping.topics().values()]
+        features = _feature_lookup(settings)
+        relays = [Relay(log, each, source=source, features=features, **options) for each in mapping.topics().values()]
         if metrics_port:
             from armwise_app.monitoring.bridge_metrics import bridge_registry
             from armwise_app.monitoring.metrics import serve_registry
 
             serve_registry(bridge_registry(relays), metrics_host, metrics_port)
         _run(relays, stop, drain)
+
+
+def _feature_lookup(settings: Settings) -> FeatureLookup:
+    """It connects on first use, so a bridge file without `context` needs no Redis."""
+    view = cache(lambda: View(RedisStore(settings)))
+    return lambda names: {name: known.settings.features for name, known in known_campaigns(view(), names).items()}
 
 
 def _run(relays: list[Relay], stop: Event, drain: bool) -> None:

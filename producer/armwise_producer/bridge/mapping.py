@@ -14,7 +14,7 @@ from armwise_producer.bridge.config import Section
 from armwise_producer.bridge.formats.decoder import Decoder, Names
 from armwise_producer.bridge.formats.json import JsonDecoder
 from armwise_producer.bridge.paths import paths_in
-from armwise_producer.bridge.registry import Registry
+from armwise_producer.bridge.registry import Registry, UnknownSchema
 from armwise_producer.bridge.rules import Rule, rule_for
 
 MAX_EXPANDED_BYTES = 16 << 20  # of the events that `each` makes of one document
@@ -29,6 +29,7 @@ class Unmapped(Struct, gc=False):
     number: int  # of the document in its record, from 0
     problem: str
     fields: bytes = b"{}"  # those that the bridge file maps, as JSON; the others may be personal, and go nowhere
+    unknown_schema: bool = False
 
 
 Result = Mapped | Unmapped | None  # None stands for a document that no section selects
@@ -49,7 +50,7 @@ class Mapper:
         try:
             documents = self.decoder.decode(value) if value else ()
         except ValueError as error:
-            return [Unmapped(0, str(error))]
+            return [Unmapped(0, str(error), unknown_schema=isinstance(error, UnknownSchema))]
         results: list[Result] = []
         for number, document in enumerate(documents):
             if type(document) is not dict:

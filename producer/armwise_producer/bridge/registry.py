@@ -13,6 +13,10 @@ from armwise.errors import ArmwiseError
 _NO_SUCH_SCHEMA = (40401, 40402, 40403)  # the registry's codes for a subject, a version and an id that it lacks
 
 
+class UnknownSchema(ValueError):
+    """The registry lacks the schema, though perhaps only for now."""
+
+
 class Reference(msgspec.Struct, frozen=True):
     name: str  # as the referring schema knows it: a type's name in Avro, an import in Protobuf
     subject: str
@@ -26,7 +30,7 @@ class Schema(msgspec.Struct):
 
 
 class Registry:
-    """Raises ValueError for a schema that the registry lacks, and `Unavailable` while it is away."""
+    """Raises `UnknownSchema` for a schema that the registry lacks, and `Unavailable` while it is away."""
 
     def __init__(self, url: str, settings: RegistrySettings) -> None:
         self._url = url.rstrip("/")
@@ -59,7 +63,7 @@ class Registry:
                 f"check {RegistrySettings.PREFIX}_USERNAME and _PASSWORD, or _TOKEN"
             )
         if status == 404 and body.get("error_code") in _NO_SUCH_SCHEMA:
-            raise ValueError(f"{self._service.name} has no {what}")
+            raise UnknownSchema(f"{self._service.name} has no {what}")
         try:
             return msgspec.convert(body, Schema)
         except ValueError:

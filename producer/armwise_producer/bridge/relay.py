@@ -18,7 +18,8 @@ from armwise.errors import Gap, Unavailable
 from armwise.schema.events import BridgeReport, encode, now_ms, pack
 from armwise.schema.rejected import Origin, Rejected
 from armwise.storage.log import Log, Publisher, Records, Subscription, home_of
-from armwise_producer.bridge.config import Section
+from armwise_producer.bridge.config import Impressions, Section
+from armwise_producer.bridge.features import FeatureFilter, FeatureLookup
 from armwise_producer.bridge.mapping import Mapped, Mapper, Unmapped
 from armwise_producer.bridge.paths import RARE
 from armwise_producer.bridge.source import check_paths, source_spans
@@ -30,6 +31,9 @@ REASON = "not mapped by the bridge"
 _POLL_SECONDS = 0.1
 _CHECK_SECONDS = 1.0
 _LOG_SECONDS = 60.0
+# A registry's replica may learn of a schema after the first records that use it. Counting the wait from the record's
+# timestamp bounds how far any number of records with false ids can hold the bridge back.
+_REGISTRY_LAG_MS = 30_000
 _REJECTS_WRITTEN = 100  # of one source record; the others are only counted
 
 Record = tuple[str, int | None, bytes]  # a topic, a partition, and a value
@@ -50,14 +54,20 @@ class Relay:
         sections: Sequence[Section],
         *,
         source: Log | None = None,
+        features: FeatureLookup = lambda _: {},
         from_start: bool = False,
         accept_loss: bool = False,
     ) -> None:
-        """The topic is read from `source` if that is given, and the events go to `log`."""
+        """The topic is read from `source` if that is given, and the events go to `log`.
+
+        `features` says which features campaigns declare. Any other context is left out.
+        """
         self.topic = sections[0].topic
         self.counts = Counter[str](mapped=0, skipped=0, rejected=0)
         self._log, self._source = log, source or log
         self._mapper = Mapper(sections)
+        mapped = [name for section in sections if isinstance(section, Impressions) for name in section.context]
+        self._features = FeatureFilter(mapped, features)
         self._accept_loss = accept_loss
         self._spans_at_start = source_spans(self._source, self.topic)
         self._to_rewind = set(self._spans_at_start) if from_start else set()
@@ -68,7 +78,7 @@ class Relay:
         self.group = f"{log.topics.group}.bridge.{xxh3_64_hexdigest(selection)}"
         self._positions: dict[int, int] = {}  # all before these is safe in Kafka
         self._problem = ""  # with the latest record that was rejected
-        self.waiting = False  # for Kafka or the registry
+        self.waiting = False  # for Kafka, Redis or the registry
 
     def run(self, stop: Event, drain: bool = False) -> None:
         """Relay until `stop` is set or, with `drain`, until all that the topic held at the start has been."""
@@ -81,7 +91,7 @@ class Relay:
                     if time.monotonic() - checked > _CHECK_SECONDS or (drain and not busy):
                         checked = time.monotonic()
                         self._check_topic()
-                        subscription.mark(self._positions)  # again, since a mark may be lost without a word
+                        subscription.mark(self._positions)  # again, since a mark may be lost with no error
                         if drain and self._drained():
                             return
                         self.waiting = False
@@ -160,12 +170,15 @@ class Relay:
                     if type(result) is Mapped:
                         lines[result.campaign].append(result.line)
                     elif type(result) is Unmapped:
+                        if result.unknown_schema and abs(now - stamp) < _REGISTRY_LAG_MS:
+                            raise Unavailable(f"{result.problem} yet")
                         report.rejected += 1
                         if len(rejects) < most_rejects:
                             origin = Origin(self.topic, partition, offset, result.number)
                             rejects.append(Rejected.of(result.fields, "invalid", REASON, result.problem, origin))
                     else:
                         report.skipped += 1
+        self._features.apply(lines)
         report.mapped = sum(map(len, lines.values()))
         return Outgoing(self._records(lines, rejects, report), report, rejects[-1].detail if rejects else "")
 

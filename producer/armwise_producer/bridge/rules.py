@@ -29,6 +29,7 @@ class Rule:
     def __init__(self, section: Section) -> None:
         self.section = section
         self.fields: dict[str, Getter] = {}  # every path that an event is built from
+        self._unshown: set[str | None] = set()  # the paths of features, which the campaign may not have declared
         self.unseen_fields, self.unseen_conditions = Unseen(()), Unseen(section.when)
         self.conditions = [(getter(path), values.matcher(wanted)) for path, wanted in section.when.items()]
         self._campaign, self._id = self._name(section.campaign), self._name(section.id)
@@ -71,7 +72,9 @@ class Rule:
 
     def mapped_fields(self, document: Any) -> bytes:
         """What a rejection shows of a document. Objects are left out, as they hold fields that nobody mapped."""
-        found = {path.removesuffix(RARE): get(document) for path, get in self.fields.items()}
+        found = {
+            path.removesuffix(RARE): get(document) for path, get in self.fields.items() if path not in self._unshown
+        }
         return json.dumps({path: _shown(value) for path, value in found.items() if value is not None}).encode()
 
     def _time(self, document: Any, stamp: int, now: int) -> int:
@@ -114,6 +117,7 @@ class ImpressionRule(Rule):
         super().__init__(section)
         self._arm = self._name(section.arm)
         self._context = [(name, self._optional(source)) for name, source in section.context.items()]
+        self._unshown = {source.field for source in section.context.values()}
         readers: dict[str, tuple[Source | str | None, Callable[[Any], Any]]] = {
             "propensity": (section.propensity, lambda value: values.number(value, "the propensity")),
             "holdout": (section.holdout, lambda value: values.converted(value, bool, "the holdout flag")),

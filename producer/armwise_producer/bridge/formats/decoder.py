@@ -36,7 +36,7 @@ class SchemaDecoder(Decoder):
         self.names = names
         self._registry = registry
         self._readers: dict[bytes, Read] = {}
-        self._problems: dict[bytes, str] = {}
+        self._problems: dict[bytes, Exception] = {}
 
     def compile(self, schema: Schema, referred: dict[str, Schema]) -> Read:
         """A function that decodes what follows a record's header."""
@@ -58,13 +58,13 @@ class SchemaDecoder(Decoder):
         if not is_framed(header):
             raise ValueError("the record does not start with a schema registry's header; check `format`")
         if header in self._problems:
-            raise ValueError(self._problems[header])
+            raise self._problems[header].with_traceback(None)
         try:
             schema, referred = self._registry.fetch(_id(header), **dict(self.query))
             if (found := (schema.type or "avro").lower()) != self.format:
                 raise ValueError(f"schema {_id(header)} is {found}, and `format` is {self.format}")
         except UNREADABLE as error:
-            self._problems[header] = str(error)
+            self._problems[header] = error
             raise
         try:
             self._readers[header] = self.compile(schema, referred)
