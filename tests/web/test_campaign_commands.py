@@ -161,11 +161,34 @@ def test_retract_says_what_became_of_each_id(armwise, pipeline, consumer, tmp_pa
         (b'{"id": "007", "ip": "a"}\n{"id": "x-2", "ip": "b"}\n', None),
         (b"0.9\t007\n0.8\tx-2\n", "2"),
         (b"request,score\n007,1\nx-2,1\n", "Request"),
+        (b"click_id\n007\nx-2\n", None),
+        (b"Click ID\n007\nx-2\n", None),
+        (b"requestId\n007\nx-2\n", None),
+        (b"click_id,score\n007,1\nx-2,1\n", None),
+        (b"click_id,impression_id\nc1,007\nc2,x-2\n", None),
+        (b"id score\n007 1\nx-2 1\n", None),
     ],
 )
 def test_ids_are_read_as_people_save_them(tmp_path, content, column):
     (file := tmp_path / "ids").write_bytes(content)
     assert read_ids(file, "suv", column, None, False, [])["id"].to_list() == ["007", "x-2"]
+
+
+@pytest.mark.parametrize(
+    ("header", "ids"),
+    [
+        ("", ["a b", "c d", "e f"]),
+        ("", ["a,b", "c", "d e"]),
+        ("", ["c", "a,b"]),
+        ("", ["bot-id", "valid"]),
+        ("id\n", ["1,a", "2,b", "3,c"]),
+        ("click id\n", ["a b", "c d", "e f"]),
+        ("request_id\n", ["a;b", "c;d"]),
+    ],
+)
+def test_a_line_is_one_id_whatever_it_holds(tmp_path, header, ids):
+    (file := tmp_path / "ids").write_text(header + "\n".join(ids))
+    assert read_ids(file, "suv", None, None, False, [])["id"].to_list() == ids
 
 
 def test_ids_that_a_spreadsheet_has_rounded_or_that_have_no_column_are_refused(tmp_path):

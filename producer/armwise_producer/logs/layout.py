@@ -12,7 +12,6 @@ from pathlib import Path
 
 import polars as pl
 
-from armwise.config.validation import did_you_mean
 from armwise.errors import ArmwiseError
 from armwise.files.spreadsheet import as_text
 from armwise_producer.tables import cells
@@ -83,7 +82,7 @@ class LogTable:
 
     def required(self, role: str, names: Sequence[str] = ()) -> int:
         if (column := self.column(role, names)) is None:
-            fix = f"pick one with --{role}, from {self._listed()}"
+            fix = f"pick one with --{role}, from {self.table.listed()}"
             constant = "; or give every row's, as in --propensity 0.5" if role == "propensity" else ""
             raise self.table.error(f"no column is named {USUAL_NAMES[role][0]!r}; {fix}{constant}")
         return column
@@ -108,7 +107,8 @@ class LogTable:
                 found[name] = column
             elif name not in self.layout.features:
                 self.table.note(f"no column holds the feature {name!r}; name one with --features {name}=COLUMN")
-        return found | {name: self._named(column, feature=True) for name, column in self.layout.features.items()}
+        named = self.layout.features.items()
+        return found | {name: self.table.column(column, CONTEXT + column, column) for name, column in named}
 
     def exported_features(self) -> list[str]:
         names = self.table.names if self.exported else []
@@ -174,22 +174,8 @@ class LogTable:
         has_values = any(map(str.isdigit, rows[header])) or sum(bool(key & names) for names in rows) > 1
         return None if among_data and has_values else header
 
-    def _named(self, name: str, *, feature: bool = False) -> int:
-        """The column with this name, or else this number."""
-        spellings = [CONTEXT + name, name] if feature else [name, CONTEXT + name]
-        if (column := self.table.find(spellings)) is not None:
-            return column
-        if name.isdecimal() and 0 < int(name[:9]) <= len(self.table.names):
-            return int(name) - 1
-        hint = did_you_mean(name, self.table.names) or f"pick one from {self._listed()}"
-        raise self.table.error(f"no column is named {name!r}; {hint}")
-
-    def _listed(self) -> str:
-        names = [repr(name[:30]) for name in self.table.names if name]
-        numbers = [f"{number} ({cell[:30]!r})" for number, cell in enumerate(self.table.sample[0].cells, 1)]
-        listed = names or numbers
-        text = ", ".join(listed[:20]) + (f" and {len(listed) - 20} more" if len(listed) > 20 else "")
-        return text if names else f"the columns' numbers, as there is no header: {text}"
+    def _named(self, name: str) -> int:
+        return self.table.column(name, name, CONTEXT + name)
 
 
 def distinct_columns(table: Table, **columns: int | None) -> None:

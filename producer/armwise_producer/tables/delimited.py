@@ -30,13 +30,13 @@ csv.field_size_limit(max(csv.field_size_limit(), 3 * text.MAX_LINE))  # more tha
 
 
 class DelimitedSheet:
-    def __init__(self, file: text.TextFile, start: str, notes: list[str]) -> None:
+    def __init__(self, file: text.TextFile, start: str, notes: list[str], separator: str | None) -> None:
         self.name, self._file, self._notes = file.name, file, notes
         lines = list(islice(io.StringIO(start), 10 * HEAD_ROWS))
         if stated := _STATED_SEPARATOR.match(start):
             self.separator, lines[0] = stated[1], "\n"
         else:
-            self.separator = _separator([line for line in lines[:HEAD_ROWS] if line.strip()])
+            self.separator = separator or _separator([line for line in lines[:HEAD_ROWS] if line.strip()])
         rows = (row for row in self._rows(lines, 1, padded=True, strict=False) if filled_width(row[1]))
         self.head = [Row(number, [cell.strip() for cell in cells]) for number, cells, _ in islice(rows, HEAD_ROWS)]
 

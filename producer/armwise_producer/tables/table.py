@@ -11,6 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
+from armwise.config.validation import did_you_mean
 from armwise.errors import ArmwiseError
 from armwise_producer.tables.delimited import DelimitedSheet
 from armwise_producer.tables.json_lines import JsonLinesSheet
@@ -89,6 +90,21 @@ class Table:
                 return places[0]
         return None
 
+    def column(self, name: str, *spellings: str) -> int:
+        """The column that an option gives by its name, or else by its number. Any `spellings` stand for the name."""
+        if (column := self.find(spellings or [name])) is not None:
+            return column
+        if name.isdecimal() and 0 < int(name[:9]) <= len(self.names):
+            return int(name) - 1
+        hint = did_you_mean(name, self.names) or f"pick one from {self.listed()}"
+        raise self.error(f"no column is named {name!r}; {hint}")
+
+    def listed(self) -> str:
+        names = [repr(name[:30]) for name in self.names if name]
+        listed = names or [f"{number} ({cell[:30]!r})" for number, cell in enumerate(self.sample[0].cells, 1)]
+        text = ", ".join(listed[:20]) + (f" and {len(listed) - 20} more" if len(listed) > 20 else "")
+        return text if names else f"the columns' numbers, as there is no header: {text}"
+
     def sample_batch(self, column: int) -> "Batch":
         """A column's first rows, to see what it holds."""
         return Batch(self, text_frame([(row.number, row.cells[column]) for row in self.sample], [column]), last=False)
@@ -156,9 +172,9 @@ class Batch:
             raise self.error(wrong.arg_true()[0], column, problem)
 
 
-def open_table(path: Path, find_header: HeaderFinder, notes: list[str]) -> Table:
+def open_table(path: Path, find_header: HeaderFinder, notes: list[str], separator: str | None = None) -> Table:
     """The table in the file, or on the one sheet of a workbook that fits. What it assumes is added to `notes`."""
-    sheets = [sheet for sheet in _sheets(path, notes) if sheet.head]
+    sheets = [sheet for sheet in _sheets(path, notes, separator) if sheet.head]
     if not sheets:
         raise ArmwiseError(f"{path}: the file is empty")
     fitting = [(sheet, header) for sheet in sheets if (header := find_header(sheet.head)) is not None]
@@ -177,7 +193,7 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_\-\u0300-\u036f\u200b\ufeff]", "", unicodedata.normalize("NFKD", name.casefold()))
 
 
-def _sheets(path: Path, notes: list[str]) -> Sequence[Sheet]:
+def _sheets(path: Path, notes: list[str], separator: str | None) -> Sequence[Sheet]:
     if not stat.S_ISREG(path.stat().st_mode):
         raise ArmwiseError(f"{path}: this is a folder or a pipe; give the name of a file")
     with path.open("rb") as file:
@@ -196,7 +212,9 @@ def _sheets(path: Path, notes: list[str]) -> Sequence[Sheet]:
         start = text.block(lines, MAX_LINE)
     if re.match(r"(?i)\s*<(\?xml|!doctype|html|table)", start):
         raise ArmwiseError(f"{path}: this is HTML or XML; export the table as CSV, JSON Lines, Parquet or xlsx")
-    return [JsonLinesSheet(text) if re.match(r'[\s\[]*\{\s*"', start) else DelimitedSheet(text, start, notes)]
+    if re.match(r'[\s\[]*\{\s*"', start):
+        return [JsonLinesSheet(text)]
+    return [DelimitedSheet(text, start, notes, separator)]
 
 
 def is_data(head: Sequence[Row], place: int) -> bool:
