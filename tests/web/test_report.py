@@ -112,6 +112,15 @@ def test_days_are_marked_while_they_may_change_and_where_they_were_blurred():
         assert marks()[0] == [] and "was reset" in marks()[1]
 
 
+@pytest.mark.parametrize("zone", ["UTC", "-12:00", "Pacific/Kiritimati"])
+def test_the_last_day_of_the_calendar_stands_for_no_end(embedded, zone):
+    send(embedded.log, [impression("1")])
+    embedded.settle()
+    for first, impressions in {None: 1, "2020-01-01": 1, "9999-12-31": 0}.items():
+        found = delivery(embedded.view, "suv", Periods.parse(first, "9999-12-31", zone, "day"))
+        assert found.totals.impressions == impressions
+
+
 @pytest.mark.parametrize(
     ("first", "last", "zone", "problem"),
     [

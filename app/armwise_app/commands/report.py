@@ -15,7 +15,7 @@ from armwise_app.terminal import print_table
 
 @click.command()
 @click.argument("name")
-@click.option("--from", "first", metavar="DAY", help="Such as 2027-03-01. [default: six days before the last]")
+@click.option("--from", "first", metavar="DAY", help="Such as 2027-03-01. [default: a week, up to --to or today]")
 @click.option("--to", "last", metavar="DAY", help="The last day, which is included. [default: today]")
 @click.option("--timezone", metavar="ZONE", help="Such as Europe/Berlin or +02:00. [default: UTC]")
 @click.option("--by", type=click.Choice(["day", "hour"]), default="day", show_default=True)

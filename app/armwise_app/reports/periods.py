@@ -13,7 +13,8 @@ Step = Literal["day", "hour"]
 
 _OFFSET = re.compile(r"(?i)(?:UTC|GMT)?([+-])([01]?\d)(?::?([0-5]\d))?")
 _DEFAULT_DAYS = 7
-_YEARS = range(2000, 9000)
+_EARLIEST = date(2000, 1, 1)
+_LATEST = date(9999, 12, 29)  # the last day whose end every time zone can express
 
 
 @dataclass(frozen=True)
@@ -29,19 +30,20 @@ class Periods:
         if step not in ("day", "hour"):
             raise ArmwiseError("by: write day or hour")
         tz = _zone((zone or "UTC").strip())
-        to = _day(last, "to") if last else datetime.now(tz).date()
-        since = _day(first, "from") if first else to - timedelta(_DEFAULT_DAYS - 1)
+        today = datetime.now(tz).date()
+        to = _day(last, "to") if last else today
+        since = _day(first, "from") if first else min(to, today) - timedelta(_DEFAULT_DAYS - 1)
         if since > to:
             raise ArmwiseError(f"from: {since} is after the last day, {to}")
         return cls(since, to, tz, "day" if step == "day" else "hour")
 
     @property
     def start(self) -> int:
-        return self._midnight(self.first)
+        return self._midnight(min(self.first, _LATEST))
 
     @property
     def end(self) -> int:
-        return self._midnight(self.last + timedelta(1))
+        return self._midnight(min(self.last, _LATEST) + timedelta(1))
 
     def around(self, hour: int) -> tuple[str, int, int]:
         """The label, start and end of the period that holds the hour which starts at this time."""
@@ -62,11 +64,12 @@ class Periods:
 
 def _day(text: str, field: str) -> date:
     try:
-        if (day := date.fromisoformat(text.strip())).year in _YEARS:
-            return day
+        day = date.fromisoformat(text.strip())
     except ValueError:
-        pass
-    raise ArmwiseError(f"{field}: {text[:40]!r} is not a day from the year 2000 on; write it like 2027-03-28")
+        raise ArmwiseError(f"{field}: {text[:40]!r} is not a day; write it like 2027-03-28") from None
+    if day < _EARLIEST:
+        raise ArmwiseError(f"{field}: {day} is not a day from the year {_EARLIEST.year} on")
+    return day
 
 
 def _zone(name: str) -> tzinfo:
