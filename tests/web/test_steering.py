@@ -1,12 +1,15 @@
 """Steering on the real servers: takedowns that need no consumer, and the HTTP route."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from armwise import Client
 from armwise.schema.events import Configure
+from armwise.sdk.errors import UnknownCampaign
 from armwise.storage.pending import PENDING
+from armwise_app.status import status
 from armwise_app.steering import actions
 from armwise_app.steering.changes import Conflict, Steering
 from tests.web.serving import ADMIN_TOKEN, serving
@@ -48,6 +51,51 @@ def test_dropping_an_arm_and_deleting_the_campaign_are_takedowns_too(steer, pipe
     assert served(pipeline) == {"B", "C"}
     steer.perform(actions.Delete(campaign="suv"))
     assert (served(pipeline), steer.known(["suv"])) == ({"House"}, {})
+
+
+@pytest.fixture
+def no_wait(monkeypatch):
+    monkeypatch.setattr("armwise_app.steering.changes._WAIT_S", 0)
+
+
+def test_a_receipt_says_how_much_of_a_change_to_the_arms_is_in_force(steer, pipeline, no_wait):
+    for action, said, in_force, arms in [
+        (actions.Set({"arms": ["B", "C"]}, campaign="suv"), "Clients obey that within", True, "BC"),
+        (actions.Add(["A"], campaign="suv"), "Clients obey that within", True, "ABC"),
+        (actions.Add(["D"], campaign="suv"), "It takes effect when a consumer runs", False, "ABC"),
+        (actions.Set({"arms": ["A", "B", "D", "E"]}, campaign="suv"), "stop choosing C within", False, "AB"),
+        (actions.Set({"arms": ["A", "D", "E"], "window": "2h"}, campaign="suv"), "stop choosing B within", False, "A"),
+    ]:
+        receipt = steer.perform(action)
+        assert said in receipt.message
+        assert (receipt.in_force, served(pipeline)) == (in_force, set(arms))
+
+
+def test_status_and_the_list_show_what_is_pending(steer, pipeline, armwise, no_wait):
+    steer.perform(actions.Pause(["A"], campaign="suv"))
+    arms = status(steer.view)["campaigns"]["suv"]["arms"]
+    assert [(arm["live"], round(arm["probability"], 2)) for arm in arms.values()] == [(False, 0), *[(True, 0.5)] * 2]
+    steer.perform(actions.Stop(campaign="suv"))
+    steer.perform(actions.Set({"window": "2h"}, campaign="suv"))
+    for command in (["status"], ["campaign", "list"]):
+        text = armwise(*command, check=True).stdout
+        assert "no consumer has applied it yet: pause A." in text
+        assert "Not in force until a consumer gets to it: window: 2h." in text
+        campaign = json.loads(armwise(*command, "--json", check=True).stdout)["campaigns"]["suv"]
+        assert campaign["stopped"]
+        in_force = {change["change"]: change["in_force"] for change in campaign["pending"]}
+        assert in_force == {"pause A": True, "stop": True, "window: 2h": False}
+    steer.perform(actions.Create(campaign="van"))
+    with pytest.raises(UnknownCampaign, match="is created, but"):
+        status(steer.view, ["van"])
+    pipeline.drain()
+    assert "pending" not in status(steer.view)["campaigns"]["suv"]
+
+
+def test_creating_a_campaign_again_says_that_it_exists_and_what_changes(steer, no_wait):
+    message = steer.perform(actions.Create({"window": "2h"}, campaign="suv")).message
+    assert message.startswith("Campaign suv exists and keeps what it learned; window: 1h -> 2h.")
+    assert steer.require("suv").settings.arms == ("A", "B", "C")
 
 
 def test_a_note_does_not_outlive_its_record(steer, pipeline):

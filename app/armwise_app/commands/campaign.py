@@ -20,6 +20,7 @@ from armwise_app.commands.campaign_options import (
 )
 from armwise_app.formats import moment
 from armwise_app.options import json_option, with_settings
+from armwise_app.status.pending import pending_changes, pending_notes, print_pending, with_stops
 from armwise_app.steering import actions
 from armwise_app.steering.campaign_file import declaration, read_campaigns
 from armwise_app.steering.changes import Receipt, Steering
@@ -107,12 +108,18 @@ def list_(settings: Settings, as_json: bool) -> None:
     view = View(RedisStore(settings))
     view.require_format()
     columns = "policy", "goal", "stopped", "arms", "impressions", "clicks"
-    rows = {name: {key: getattr(s, key) for key in columns} for name, s in sorted(view.summaries().items())}
+    summaries = view.summaries()
+    pending = pending_notes(view, summaries)
+    summaries = with_stops(summaries, pending)
+    rows = {name: {key: getattr(s, key) for key in columns} for name, s in sorted(summaries.items())}
     if as_json:
+        for name, notes in pending.items():
+            rows[name]["pending"] = pending_changes(notes)
         print_json({"campaigns": rows})
     elif rows:
         table = ([name, *(row | {"stopped": "yes" * row["stopped"]}).values()] for name, row in rows.items())
         print_table(["campaign", *columns], table, text_columns=4)
+        print_pending(pending)
     else:
         click.echo("No campaigns yet. One shows here once it is created, or has events, and a consumer has run.")
 

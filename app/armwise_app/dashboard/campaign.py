@@ -23,6 +23,7 @@ from armwise_app.dashboard.widgets import ago, hidden, isolated, nothing, notice
 from armwise_app.monitoring.problems import STOPPAGES, campaign_problems, problems
 from armwise_app.status import wording
 from armwise_app.status.campaigns import CampaignStatus, Counts, delivered, describe, leaders
+from armwise_app.status.pending import with_takedowns
 from armwise_app.steering.known import Known
 from armwise_app.steering.state import history
 
@@ -32,9 +33,10 @@ _CHARTED_ARMS = 12
 
 
 def campaign_page(visit: Visit, view: View, known: Known) -> Markup:
-    entries, snapshot = history(view, visit.name, known), view.snapshot([visit.name])
+    entries = history(view, visit.name, known)
+    snapshot = with_takedowns(view.snapshot([visit.name]), {visit.name: known.pending})
     heading = campaign_heading(visit, _switch(visit, known))
-    pending = list(changes.pending_notices(known))
+    pending = changes.pending_notices(known)
     if not snapshot.names:
         return heading + notices(pending) + nothing("Its figures appear here once a consumer has applied it.")
 

@@ -1,6 +1,6 @@
 """A campaign's changes: as a table, as marks on its charts, and as notices while they are not yet applied."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from markupsafe import Markup
 
@@ -12,7 +12,7 @@ from armwise_app.dashboard.visit import Visit, address
 from armwise_app.dashboard.widgets import badge, legible, named, nothing
 from armwise_app.steering.known import Known
 from armwise_app.steering.state import Entry
-from armwise_app.steering.wording import describe_pending
+from armwise_app.steering.wording import pending_notice
 
 _LATEST = 8
 
@@ -32,13 +32,8 @@ def marks(entries: Sequence[Entry]) -> list[Mark]:
     return [Mark(entry.time, str(number), legible(entry.change)) for number, entry in numbered if entry.applied]
 
 
-def pending_notices(known: Known) -> Iterator[str]:
-    for note in known.pending[-_LATEST:]:
-        change = legible(describe_pending(note))
-        if note.in_force:
-            yield f"In force at the ad servers, though no consumer has applied it yet: {change}."
-        else:
-            yield f"Not in force until a consumer gets to it: {change}."
+def pending_notices(known: Known) -> list[str]:
+    return [legible(pending_notice(note)) for note in known.pending[-_LATEST:]]
 
 
 def _table(entries: Sequence[Entry], shown: slice) -> Markup:

@@ -17,6 +17,7 @@ from armwise_app.monitoring.pipeline import Pipeline
 from armwise_app.monitoring.problems import STOPPAGES, campaign_problems, problems
 from armwise_app.monitoring.remedies import REMEDIES
 from armwise_app.status.namespace import busiest_first, without_imports
+from armwise_app.status.pending import pending_notes, with_stops
 
 _OUTCOMES = {
     "impressions": "Impressions counted",
@@ -85,10 +86,12 @@ def _list(visit: Visit, view: View, campaigns: Mapping[str, Summary], troubled: 
     found = sorted(widgets.matching(visit, busiest_first(campaigns)), key=lambda item: item[0] not in troubled)
     shown, links = widgets.paged(visit, len(found), "campaigns")
     listed = without_imports(view, dict(widgets.sorted_by_query(visit, found, _SORT_KEYS)[shown]))
+    pending = pending_notes(view, listed)
     rows = [
         (
             tag("a", named(name), href=address("campaign", name=name))
             + (badge("stopped") if campaign.stopped else "")
+            + (badge("change pending") if name in pending else "")
             + (tag("span", "needs attention", class_="badge warn") if name in troubled else ""),
             campaign.goal,
             campaign.arms,
@@ -98,7 +101,7 @@ def _list(visit: Visit, view: View, campaigns: Mapping[str, Summary], troubled: 
             formats.money(campaign.revenue / 1e6) if campaign.conversions else "-",
             ago(campaign.click_clock),
         )
-        for name, campaign in listed.items()
+        for name, campaign in with_stops(listed, pending).items()
     ]
     headings = ["Campaign", "Goal", "Arms", "Impressions", "Clicks", "Raw rate", "Revenue", "Last click"]
     header = widgets.sort_links(visit, headings, _SORT_KEYS, "campaigns")

@@ -17,6 +17,7 @@ from armwise.policies.allocation import probabilities
 from armwise.schema.campaign import Campaign, Goal, PolicyName
 from armwise.storage.layout import Summary
 from armwise_app.status.lift import Lift, lifts
+from armwise_app.status.pending import PendingChange
 
 _WORTH_EXPLAINING = 0.1  # between an arm's share now and its chance of being best
 
@@ -74,6 +75,7 @@ class CampaignStatus(Counts):
     lift: Lift | None
     note: str | None  # why `probability` and `best` differ, where they do
     arms: dict[str, ArmStatus]
+    pending: NotRequired[list[PendingChange]]  # if there are changes that no consumer has applied yet
     segments: NotRequired[list[SegmentStatus]]  # with `--by`
 
 

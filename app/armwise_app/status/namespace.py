@@ -1,6 +1,6 @@
 """The whole `armwise status` report. It needs only Redis."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from operator import itemgetter
 from typing import TypedDict
@@ -14,6 +14,7 @@ from armwise.storage.layout import Summary
 from armwise.storage.view import View
 from armwise_app.monitoring.pipeline import Pipeline
 from armwise_app.status.campaigns import CampaignStatus, describe
+from armwise_app.status.pending import pending_changes, pending_notes, with_takedowns
 from armwise_app.status.segments import segments
 from armwise_app.steering.known import unknown_campaign
 
@@ -37,8 +38,7 @@ def status(view: View, names: Iterable[str] | None = None) -> Status:
     wanted = list(view.summaries() if names is None else names)
     campaigns: dict[str, CampaignStatus] = {}
     for start in range(0, len(wanted), _CAMPAIGNS_AT_ONCE):
-        if (snapshot := view.snapshot(wanted[start : start + _CAMPAIGNS_AT_ONCE])).names:
-            campaigns |= zip(snapshot.names, describe(learn(snapshot.evidence), snapshot.summaries), strict=True)
+        campaigns |= _described(view, wanted[start : start + _CAMPAIGNS_AT_ONCE])
     if names is not None and (missing := set(wanted).difference(campaigns)):
         raise unknown_campaign(view, min(missing))
     return _with_pipeline(view, campaigns)
@@ -47,12 +47,9 @@ def status(view: View, names: Iterable[str] | None = None) -> Status:
 def status_by(view: View, name: str, by: str) -> Status:
     """The same for one campaign, with its segments by a feature or by position."""
     view.require_format()
-    if not (snapshot := view.snapshot([name])).names:
+    if not (campaigns := _described(view, [name], by)):
         raise unknown_campaign(view, name)
-    beliefs = learn(snapshot.evidence)
-    (campaign,) = describe(beliefs, snapshot.summaries)
-    campaign["segments"] = segments(beliefs, by)
-    return _with_pipeline(view, {name: campaign})
+    return _with_pipeline(view, campaigns)
 
 
 def busiest_first(summaries: Mapping[str, Summary]) -> list[tuple[str, Summary]]:
@@ -68,6 +65,20 @@ def without_imports(view: View, summaries: Mapping[str, Summary]) -> dict[str, S
         parts = {key: int(sum(column[slice(*ends)])) for key, column in imported._asdict().items()}
         delivered[name] = replace(summary, **{key: getattr(summary, key) - part for key, part in parts.items()})
     return delivered
+
+
+def _described(view: View, names: Sequence[str], by: str | None = None) -> dict[str, CampaignStatus]:
+    """Those of the named campaigns that exist. `by` goes with a single name."""
+    pending = pending_notes(view, names)  # read first, so that a change applied meanwhile is in one or the other
+    if not (snapshot := with_takedowns(view.snapshot(names), pending)).names:
+        return {}
+    beliefs = learn(snapshot.evidence)
+    campaigns = dict(zip(snapshot.names, describe(beliefs, snapshot.summaries), strict=True))
+    for name in pending.keys() & campaigns:
+        campaigns[name]["pending"] = pending_changes(pending[name])
+    if by is not None:
+        campaigns[names[0]]["segments"] = segments(beliefs, by)
+    return campaigns
 
 
 def _with_pipeline(view: View, campaigns: Mapping[str, CampaignStatus]) -> Status:

@@ -10,6 +10,7 @@ from armwise_app import formats
 from armwise_app.status import wording
 from armwise_app.status.campaigns import ArmFigures, CampaignStatus, delivered, leaders
 from armwise_app.status.namespace import Status, busiest_first, without_imports
+from armwise_app.status.pending import pending_notes, print_pending, with_stops
 from armwise_app.terminal import print_table, printable
 
 MOST_ROWS = 50
@@ -37,16 +38,18 @@ def print_status(report: Status, most_arms: int | None = None) -> None:
 def print_summaries(view: View, summaries: Mapping[str, Summary]) -> None:
     """Print a line for each of the busiest campaigns."""
     busiest = without_imports(view, dict(busiest_first(summaries)[:MOST_ROWS]))
+    pending = pending_notes(view, summaries)
     rows = [
         (
             f"{name} (stopped)" if s.stopped else name,
             *(s.policy, s.arms, s.impressions, s.clicks, formats.raw_rate(s.clicks, s.impressions)),
         )
-        for name, s in busiest.items()
+        for name, s in with_stops(busiest, pending).items()
     ]
     print_table(["Campaign", "Policy", "Arms", "Impressions", "Clicks", "Raw rate"], rows, text_columns=2)
     if hidden := len(summaries) - len(busiest):
         click.echo(f"... and {hidden:,} quieter ones, which `armwise campaign list` shows.")
+    print_pending(pending)
     click.echo("\n`armwise status CAMPAIGN` shows a campaign's arms.\n")
 
 
@@ -63,6 +66,7 @@ def _print_campaign(name: str, campaign: CampaignStatus, most_arms: int | None) 
 
 
 def _sentences(campaign: CampaignStatus) -> Iterator[str]:
+    yield from (change["message"] for change in campaign.get("pending", ()))
     if delay := campaign["delay"]:
         yield wording.delay_sentence("clicks", delay, campaign["expected_clicks"])
     if delay := campaign["conversion_delay"]:

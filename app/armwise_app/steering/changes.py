@@ -14,6 +14,7 @@ from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
+from armwise.schema.campaign import Campaign
 from armwise.schema.events import Configure, Control, Delete, Refit, Totals, encode, now_ms
 from armwise.storage import control
 from armwise.storage.log import Log, Position, home_of
@@ -22,6 +23,7 @@ from armwise.storage.store import Store
 from armwise.storage.view import View
 from armwise_app.steering.actions import Action
 from armwise_app.steering.known import Known, after, known_campaigns, unknown_campaign
+from armwise_app.steering.wording import taken_down
 
 _WAIT_S = 5.0
 
@@ -68,20 +70,20 @@ class Steering:
                 # The consumer settles a race between servers. Past pending changes, its revision is only our forecast.
                 if isinstance(change, Configure) and not known.pending:
                     change.if_revision = known.revision
-            positions, in_force = self._append([change], {name: known})
-        return self._receipt([change], positions, in_force, done)
+            positions, notes = self._append([change], {name: known})
+        return self._receipt([change], positions, notes, done)
 
     def send(self, changes: Sequence[Control], done: str) -> Receipt:
         """Send changes that the caller has checked."""
-        positions, in_force = self._append(changes, self.known({change.campaign for change in changes}))
-        return self._receipt(changes, positions, in_force, done)
+        positions, notes = self._append(changes, self.known({change.campaign for change in changes}))
+        return self._receipt(changes, positions, notes, done)
 
     def send_in_bulk(self, changes: Sequence[Control], done: str) -> Receipt:
         """Send changes with no notes in Redis, where every client would have to read them all."""
-        return self._receipt(changes, control.publish(self.log, self.store, self._signed(changes)), False, done)
+        return self._receipt(changes, control.publish(self.log, self.store, self._signed(changes)), [], done)
 
-    def _append(self, changes: Sequence[Control], known: dict[str, Known]) -> tuple[list[Position], bool]:
-        """Returns where the changes are in the log, and whether their notes alone put them in force."""
+    def _append(self, changes: Sequence[Control], known: dict[str, Known]) -> tuple[list[Position], list[Pending]]:
+        """Returns where the changes are in the log, and the notes on them that Redis has."""
         changes = self._signed(changes)
         notes = [_note(change, known.get(change.campaign, Known())) for change in changes]
         # A note lapses with the next model, so have one published even if its change is rejected.
@@ -95,11 +97,13 @@ class Steering:
             for home, some in by_home.items():
                 add_pending(self.store, home, some)
         except ArmwiseError:  # the log has the changes, which is what counts
-            return positions, False
-        return positions, all(note.in_force for note in notes)
+            return positions, []
+        return positions, notes
 
-    def _receipt(self, changes: Sequence[Control], positions: list[Position], in_force: bool, done: str) -> Receipt:
-        applied = False
+    def _receipt(
+        self, changes: Sequence[Control], positions: list[Position], notes: list[Pending], done: str
+    ) -> Receipt:
+        applied, in_force = False, bool(notes) and all(note.in_force for note in notes)
         with suppress(ArmwiseError):  # as above
             applied = control.wait_until_applied(self.view, positions, _WAIT_S)
             for partition in dict(positions):
@@ -109,6 +113,8 @@ class Steering:
             self._check_taken([change for change in changes if isinstance(change, Configure)])
         elif in_force:
             done += " Clients obey that within two seconds, although no consumer has applied it yet."
+        elif halted := taken_down(notes):
+            done += f" Clients stop choosing {halted} within two seconds. The rest takes effect when a consumer runs."
         else:
             done += " It takes effect when a consumer runs and gets to it."
         return Receipt(applied, applied or in_force, done)
@@ -142,12 +148,17 @@ def _note(change: Control, known: Known) -> Pending:
         note.resume = sorted(new.live.intersection(known.arms).difference(known.live).union(change.resume))
         note.stopped = new.settings.stopped if "stopped" in change.set else None
         # A note can take an arm or the campaign out of service, and undo that. It cannot undo what was applied.
-        only_switches = (
-            not change.add and change.set.keys() <= {"stopped"} and bool(change.set or note.pause or note.resume)
-        )
+        switches = bool(note.pause or note.resume) or note.stopped is not None
+        adds_arms = not new.live.issubset(known.arms)
         lifts_applied = not all(known.applied.live(note.resume)) or (note.stopped is False and known.applied.stopped)
-        note.in_force = only_switches and not lifts_applied
+        note.in_force = switches and not (adds_arms or lifts_applied) and _same_rules(known.settings, new.settings)
     return note
+
+
+def _same_rules(old: Campaign, new: Campaign) -> bool:
+    """Whether the settings differ only in which arms are live, and in being stopped."""
+    unswitched = new.model_copy(update={"arms": old.arms, "paused": old.paused, "stopped": old.stopped})
+    return unswitched == old and bool(old.arms) == bool(new.arms)
 
 
 @contextmanager

@@ -64,5 +64,7 @@ def after(known: Known | None, change: Line) -> Known | None:
 
 
 def unknown_campaign(view: View, name: str) -> UnknownCampaign:
+    if known_campaigns(view, [name]):
+        return UnknownCampaign(f"campaign {name!r} is created, but has no figures until a consumer has applied that")
     advice = did_you_mean(name, view.summaries()) or "`armwise campaign list` shows those that a consumer has seen"
     return UnknownCampaign(f"there is no campaign {name!r}; {advice}")

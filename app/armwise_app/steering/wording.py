@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from armwise.errors import ArmwiseError
@@ -83,6 +83,22 @@ def describe_pending(note: Pending) -> str:
     lists = {"add": change.add, "pause": change.pause, "resume": change.resume}
     parts = [f"{verb} {listed(arms)}" for verb, arms in lists.items() if arms]
     return "; ".join(parts + [_setting(key, value)[:_LONGEST] for key, value in change.set.items()]) or "create"
+
+
+def pending_notice(note: Pending) -> str:
+    """The same, with whether clients obey it."""
+    change = describe_pending(note)
+    if note.in_force:
+        return f"In force at the ad servers, though no consumer has applied it yet: {change}."
+    if halted := taken_down([note]):
+        return f"The ad servers no longer choose {halted}. The rest waits for a consumer: {change}."
+    return f"Not in force until a consumer gets to it: {change}."
+
+
+def taken_down(notes: Sequence[Pending]) -> str:
+    """What these notes keep clients from choosing, if anything."""
+    arms = [arm for note in notes for arm in note.pause]
+    return listed([f"any arm of {note.campaign}" for note in notes if note.stopped] + arms)
 
 
 def _setting(key: str, value: Any) -> str:
