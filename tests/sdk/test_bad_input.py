@@ -45,7 +45,9 @@ REFUSED = {
     "'app' must be text or a whole number, not bool": lambda c: c.choose_many("suv", 2, context={"app": [1, True]}),
     "'os' must be text or a whole number, not list": lambda c: c.choose("suv", context={"os": ["a"]}),
     "'os' must be one value, or 3 values": lambda c: c.choose_many("suv", 3, context={"os": ["a", "b"]}),
-    "feature's name must be a string": lambda c: c.choose("suv", context={1: "a"}),
+    "'size' must be text or a whole number, not bytes": lambda c: c.impression(
+        Decision("suv", "id", "a", 1.0, context={"size": b"1"})
+    ),
     "count must be a whole number from 0 to 100": lambda c: c.rank("suv", 101),
     "3 different ids": lambda c: c.rank("suv", 3, ids=["x"]),
     "order must be a string": lambda c: c.convert("suv", "id", order=1.5),
@@ -59,7 +61,7 @@ REFUSED = {
 
 @pytest.mark.parametrize("message", REFUSED)
 def test_what_the_consumer_would_reject_is_refused_at_the_call(world, message):
-    world.create(["a", "b"])
+    world.create(["a", "b"], features=["size", "app", "os"])
     world.create([], "open")
     client = world.client()
     with pytest.raises(ArmwiseError, match=message):

@@ -60,6 +60,19 @@ def test_campaigns_with_one_home_share_records(world, failures):
     assert [event["id"] for event in events] == [d.id for d in sorted(made, key=attrgetter("campaign"))]
 
 
+def test_each_campaign_s_events_keep_their_order(world):
+    client, luck, made = world.client(), random.Random(1), []
+    for _ in range(3000):
+        name = luck.choice("xyz")
+        made.append((name, "impression", id := client.choose(name, fallback="house").id))
+        if luck.random() < 0.005:
+            client.click(name, id)
+            made.append((name, "click", id))
+    client.flush()
+    events = map(itemgetter("campaign", "type", "id"), logged(world.log))
+    assert sorted(events, key=itemgetter(0)) == sorted(made, key=itemgetter(0))
+
+
 def test_events_are_sent_without_a_flush(world):
     world.client(background=True).choose("suv", fallback="house", id="id")
     wait_until(lambda: ids(world) == ["id"], "the impression")

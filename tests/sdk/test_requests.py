@@ -70,6 +70,25 @@ def test_an_undeclared_feature_is_never_logged_and_warns_once(world, by_device, 
     assert caplog.text.count("'suv' does not declare the feature 'email'") == 1
 
 
+@pytest.mark.parametrize("value", [0.5, True, b"x", {"a": 1}, [1.5, 2.5, 3.5], np.array([0.5])])
+def test_an_undeclared_feature_may_hold_anything(world, by_device, caplog, value):
+    context = {"device": "phone", "score": value}
+    decision = by_device.choose("suv", context=context)
+    by_device.choose_many("suv", 2, context=context)
+    by_device.rank("suv", 1, context=context)
+    by_device.impression(replace(decision, context=context))
+    by_device.flush()
+    assert [event["context"] for event in logged(world.log)] == [{"device": "phone"}] * 5
+    assert caplog.text.count("does not declare the feature 'score'") == 1
+    assert by_device.choose("unknown", context={"device": value}, fallback="house").fallback
+
+
+def test_changing_a_decision_s_context_does_not_change_its_impression(world, by_device):
+    by_device.choose("suv", context={"device": "phone"}).context["email"] = object()
+    by_device.flush()
+    assert [event["context"] for event in logged(world.log)] == [{"device": "phone"}]
+
+
 def test_distinct_contexts_leave_memory_flat(world, monkeypatch):
     monkeypatch.setattr(memory, "CACHED_ARMS", 1000)
     listed = {str(value): {"mean": [value / 1000, 0], "variance": [0, 0]} for value in range(100)}

@@ -8,10 +8,10 @@ import numpy as np
 from armwise.arrays import Floats, Ints
 from armwise.policies.policy import Values
 from armwise.policies.rules import with_holdout
+from armwise.sdk.campaign import ReadContexts
 from armwise.sdk.candidates import CandidateSet
 from armwise.sdk.checks import Bids
-from armwise.sdk.context import DistinctContexts
-from armwise.sdk.decisions import Columns, bid_of
+from armwise.sdk.decisions import DecisionColumns, bid_of
 
 MAX_DECISIONS = 1_000_000  # in one call
 
@@ -22,15 +22,15 @@ def decide_many(
     candidates: CandidateSet,
     ids: list[str],
     points: Floats,
-    contexts: DistinctContexts,
+    contexts: ReadContexts,
     bids: Bids | None,
     times: list[int],
-) -> Columns:
+) -> DecisionColumns:
     """Decisions whose contexts look the same to the policy are drawn together."""
-    campaign, count = candidates.campaign, len(ids)
+    count = len(ids)
     groups: dict[Values, int] = {}
-    group_of_context = [groups.setdefault(campaign.values(context), len(groups)) for context in contexts.distinct]
-    group = np.array(group_of_context)[contexts.numbers]
+    group_of_context = [groups.setdefault(values, len(groups)) for _, values in contexts.distinct]
+    group = np.array(group_of_context)[contexts.places]
     order = group.argsort(kind="stable")
 
     latest = max(times, default=0)
@@ -40,12 +40,12 @@ def decide_many(
         places[rows], chances[rows], held[rows] = distribution.draw_many(points[rows], candidates.holdout, latest)
 
     propensities = with_holdout(chances, candidates.even, candidates.holdout)
-    return Columns(
+    return DecisionColumns(
         ids,
         _looked_up(candidates.arms, places),
         [None] * count if candidates.is_fallback else propensities.tolist(),
         _looked_up([None, True], held.astype(np.int64)),
-        _looked_up([campaign.declared(context) for context in contexts.distinct], contexts.numbers),
+        _looked_up([declared for declared, _ in contexts.distinct], contexts.places),
         [None] * count if bids is None else _looked_up([bid_of(arm, bids) for arm in candidates.arms], places),
     )
 

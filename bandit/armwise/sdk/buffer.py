@@ -7,17 +7,28 @@ acknowledged, so sending again after a failure cannot reorder events. It can rep
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from itertools import groupby, islice
+from operator import attrgetter
+
+from msgspec.json import Encoder
 
 from armwise.adapters.common import MAX_RECORD_BYTES
 from armwise.errors import ArmwiseError
+from armwise.schema.events import Impression
 from armwise.storage.log import Position
+
+_MOST_UNENCODED = 256
+_USUAL_LINE_BYTES = 200  # without a list of eligible arms
+
+_campaign_of = attrgetter("campaign")
+_encode_lines = Encoder().encode_lines
 
 
 @dataclass(slots=True)
-class Record:
+class BufferedRecord:
     lines: bytearray = field(default_factory=bytearray)  # each ends in a newline
     count: int = 0
     since: float = field(default_factory=time.monotonic)
@@ -29,37 +40,43 @@ class Record:
     def size(self) -> int:
         return len(self.lines)
 
-    def split(self) -> "Record":
+    def split(self) -> "BufferedRecord":
         """Give up about the first half of several lines."""
         cut = max(self.lines.rfind(b"\n", 0, self.size // 2), self.lines.find(b"\n")) + 1
-        first = Record(self.lines[:cut], self.lines.count(b"\n", 0, cut), self.since)
+        first = BufferedRecord(self.lines[:cut], self.lines.count(b"\n", 0, cut), self.since)
         self.lines, self.count = self.lines[cut:], self.count - first.count
         return first
 
 
-Queue = deque[Record]
+Queue = deque[BufferedRecord]
 
 
 class Buffer:
     """Any thread may add to it, and one at a time may take from it."""
 
-    def __init__(self, capacity: int, before_record: Callable[[], None]) -> None:
-        """`before_record` is called under the lock whenever a record is begun, and may raise to refuse it."""
-        self.dropped = 0
+    def __init__(self, capacity: int, on_event: Callable[[], None]) -> None:
+        """`on_event` is called under the lock before events are taken, and may raise to refuse them."""
+        self._dropped = 0
         self._room = capacity
         self._queues: dict[str, Queue] = {}
-        self._filling: dict[str, Record] = {}  # a queue's last record, until it is sent
+        self._filling: dict[str, BufferedRecord] = {}  # a queue's last record, until it is sent
         self._positions: dict[int, int] = {}
         self._lock = threading.Lock()  # for all of the above
-        self._before_record = before_record
+        self._unencoded: list[Impression] = []  # added to without the lock
+        self._on_event = on_event
 
     @property
     def is_empty(self) -> bool:
         """Takes no lock."""
-        return not self._queues
+        return not self._unencoded and not self._queues
+
+    @property
+    def dropped(self) -> int:
+        with self._settled():
+            return self._dropped
 
     def count(self) -> int:
-        with self._lock:
+        with self._settled():
             return sum(record.count for queue in self._queues.values() for record in queue)
 
     def positions(self) -> list[Position]:
@@ -68,43 +85,41 @@ class Buffer:
             return [Position(*position) for position in self._positions.items()]
 
     def queues(self) -> list[tuple[str, Queue]]:
-        with self._lock:
+        with self._settled():
             return list(self._queues.items())
 
-    def add(self, campaign: str, lines: bytes, count: int = 1) -> None:
-        """Take `count` lines, or drop them if there is no room."""
-        size = len(lines) + 1
-        with self._lock:
-            if size > self._room:
-                self.dropped += count
-                return
-            record = self._filling.get(campaign)
-            if record is None or len(record.lines) + size > MAX_RECORD_BYTES:
-                record = self._begin(campaign)
-            held = record.lines
-            held += lines
-            held += b"\n"
-            record.count += count
-            self._room -= size
+    def add_impression(self, impression: Impression) -> None:
+        """Most calls only note it. Taking the lock and encoding cost a third as much when done for many at a time."""
+        unencoded = self._unencoded
+        if not unencoded:
+            with self._lock:
+                self._on_event()
+        unencoded.append(impression)
+        if len(unencoded) >= _MOST_UNENCODED:
+            with self._lock:
+                self._encode_noted()
 
-    def add_many(self, campaign: str, lines: bytes) -> None:
-        """Take as many lines as there is room for, and drop the rest. Each ends in a newline."""
-        start = 0
-        while (end := lines.rfind(b"\n", start, start + min(self._room, MAX_RECORD_BYTES))) >= 0:
-            self.add(campaign, lines[start:end], lines.count(b"\n", start, end) + 1)
-            start = end + 1
-        if start < len(lines):
-            self.add(campaign, lines[start:-1], lines.count(b"\n", start))
+    def add_impressions(self, campaign: str, impressions: Iterator[Impression], eligible_bytes: int) -> None:
+        """Encode them about a record at a time, so that a huge batch never takes much more than the buffer's room."""
+        at_once = MAX_RECORD_BYTES // (eligible_bytes + _USUAL_LINE_BYTES) + 1
+        while some := list(islice(impressions, at_once)):
+            lines = _encode_lines(some)
+            with self._settled():
+                self._on_event()
+                self._add(campaign, lines, len(some))
 
-    def hurry(self, campaign: str) -> None:
-        """Mark what the campaign has logged as not to be kept waiting."""
-        if record := self._filling.get(campaign):
-            record.hurried = True
+    def add_urgent(self, campaign: str, line: bytes) -> None:
+        """Add a line that should be sent without waiting for others to join it."""
+        with self._settled():
+            self._on_event()
+            self._add(campaign, line + b"\n", 1)
+            if record := self._filling.get(campaign):
+                record.hurried = True
 
     def deliveries(self) -> list[Future[None]]:
         """Futures that end once Kafka has what has been added so far, or has refused it."""
         futures = []
-        with self._lock:
+        with self._settled():
             for queue in self._queues.values():
                 futures.append(future := Future[None]())
                 queue[-1].waiters.append(future)
@@ -115,7 +130,7 @@ class Buffer:
         with self._lock:
             return len(queue) > 2 or any(record.waiters for record in queue)
 
-    def seal(self, campaign: str, queue: Queue) -> Record:
+    def seal(self, campaign: str, queue: Queue) -> BufferedRecord:
         """The queue's first record, which from now on takes no more lines."""
         with self._lock:
             if len(queue) == 1:
@@ -137,7 +152,7 @@ class Buffer:
             record = queue.popleft()
             self._room += record.size
             if position is None:
-                self.dropped += record.count
+                self._dropped += record.count
             else:
                 self._positions[position.partition] = max(position.offset, self._positions.get(position.partition, 0))
             if not queue:
@@ -152,21 +167,45 @@ class Buffer:
 
     def abandon(self, error: ArmwiseError) -> None:
         """Drop everything."""
-        with self._lock:
+        with self._settled():
             records = [record for queue in self._queues.values() for record in queue]
             self._queues, self._filling = {}, {}
             self._room += sum(record.size for record in records)
-            self.dropped += sum(record.count for record in records)
+            self._dropped += sum(record.count for record in records)
             _fail_waiters(records, error)
 
-    def _begin(self, campaign: str) -> Record:
-        self._before_record()
-        record = self._filling[campaign] = Record()
-        self._queues.setdefault(campaign, deque()).append(record)
-        return record
+    def _settled(self) -> threading.Lock:
+        """The lock, for a caller that must see all impressions so far in the queues."""
+        if self._unencoded:
+            with self._lock:
+                self._encode_noted()
+        return self._lock
+
+    def _encode_noted(self) -> None:
+        noted = sorted(self._unencoded, key=_campaign_of)  # a copy, since other threads append without the lock
+        for campaign, group in groupby(noted, _campaign_of):
+            impressions = list(group)
+            self._add(campaign, _encode_lines(impressions), len(impressions))
+        del self._unencoded[: len(noted)]
+
+    def _add(self, campaign: str, lines: bytes, count: int) -> None:
+        """Take as many of the `count` lines as there is room for, and drop the rest. Each ends in a newline."""
+        if len(lines) > self._room:
+            lines = lines[: lines.rfind(b"\n", 0, self._room) + 1]
+            kept = lines.count(b"\n")
+            self._dropped += count - kept
+            if not (count := kept):
+                return
+        record = self._filling.get(campaign)
+        if record is None or len(record.lines) + len(lines) > MAX_RECORD_BYTES:
+            record = self._filling[campaign] = BufferedRecord()
+            self._queues.setdefault(campaign, deque()).append(record)
+        record.lines += lines
+        record.count += count
+        self._room -= len(lines)
 
 
-def _fail_waiters(records: Iterable[Record], error: ArmwiseError) -> None:
+def _fail_waiters(records: Iterable[BufferedRecord], error: ArmwiseError) -> None:
     for record in records:
         while record.waiters:
             record.waiters.pop().set_exception(error)

@@ -2,50 +2,20 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import compress, repeat
+from itertools import compress
 
 import numpy as np
 from msgspec import Raw
 
 from armwise.policies import rules
-from armwise.policies.policy import Chances, LocalPolicy, Values
+from armwise.policies.policy import Chances, Values
 from armwise.policies.uniform import LocalUniform
-from armwise.schema.context import MISSING
 from armwise.schema.events import ABSENT
-from armwise.sdk.checks import Bids, checked_name
+from armwise.sdk.campaign import LocalCampaign
+from armwise.sdk.checks import Bids
 from armwise.sdk.distribution import ArmDistribution, Distribution, MovingDistribution
 from armwise.sdk.memory import Cache, Memory
-
-_ALL_MISSING = repeat(MISSING)
-
-
-@dataclass(slots=True)
-class LocalCampaign:
-    """What all of a campaign's sets of candidates share."""
-
-    name: str
-    policy: LocalPolicy
-    memory: Memory
-    pin: str | None = None
-    min_share: float = 0.0
-    holdout: float = 0.0
-    features: tuple[str, ...] | None = None  # None for a fallback, which logs no context
-
-    def declared(self, context: dict[str, str]) -> dict[str, str] | None:
-        """The part of a checked context that may be logged, or None if the campaign has no features."""
-        if self.features is None:
-            return None
-        if not all(map(self.features.__contains__, context)):
-            for feature in context.keys() - self.features:
-                self.memory.warn_of_undeclared(self.name, checked_name(feature, "a feature's name"))
-            context = {feature: context[feature] for feature in self.features if feature in context}
-        return context if self.features else None
-
-    def values(self, context: dict[str, str]) -> Values:
-        """What the policy needs to know of a context."""
-        return self.policy.relevant(map(context.get, self.features or (), _ALL_MISSING))
 
 
 class CandidateSet:

@@ -21,6 +21,8 @@ Bids = Mapping[str, float]  # once they are checked
 
 def checked_name(value: object, what: str, longest: int = MAX_NAME_LENGTH) -> str:
     """`value` as a plain string, which NumPy's strings and enum members are not."""
+    if type(value) is str and value.isascii() and 0 < len(value) <= longest:
+        return value
     if not isinstance(value, str):
         raise ArmwiseError(f"{what} must be a string, not {type(value).__name__}")
     if not 0 < len(value) <= longest:
@@ -93,7 +95,7 @@ def checked_bids(bids: Mapping[str, Money]) -> Bids:
     # Most bids need no change, and this finds that out quickly. A NaN makes the sum a NaN.
     if set(map(type, amounts)) == {float} and min(amounts) >= LEAST_BID and sum(amounts) <= MAX_VALUE:
         return bids  # type: ignore[return-value]
-    return {arm: max(checked_money(bid, f"the bid for {arm!r:.100}"), LEAST_BID) for arm, bid in bids.items()}
+    return {arm: max(checked_money(bid, f"bids: the bid for {arm!r:.100}"), LEAST_BID) for arm, bid in bids.items()}
 
 
 def checked_time(ts: object) -> int:

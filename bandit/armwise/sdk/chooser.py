@@ -11,14 +11,15 @@ from armwise.policies.registry import POLICIES
 from armwise.schema.events import ABSENT, encode
 from armwise.schema.limits import MAX_LINE_BYTES
 from armwise.schema.model import Model
-from armwise.sdk.candidates import CandidateSet, LocalCampaign
+from armwise.sdk.campaign import LocalCampaign
+from armwise.sdk.candidates import CandidateSet
 from armwise.sdk.checks import checked_name
 from armwise.sdk.errors import NoLiveArm
 from armwise.sdk.memory import Cache, Memory
 from armwise.storage.pending import Takedown
 
 _LONGEST_ELIGIBLE = MAX_LINE_BYTES - 10_000  # leaves room for the longest id and names
-_MANY_ARMS = 100  # from here on, working out the probabilities is not left to a decision
+_MANY_ARMS = 100  # with so many, the probabilities are worked out when the model arrives, and not in a request
 
 
 class Chooser:
@@ -36,7 +37,8 @@ class Chooser:
         listed = model.arms if model.pin is None or model.pin in model.arms else [*model.arms, model.pin]
         self._live = tuple(arm for arm in listed if arm not in takedown.paused)
         if len(self._live) >= _MANY_ARMS and not self._stopped:
-            self.candidates(None).distribution(self.campaign.values({}), None)
+            _, values = self.campaign.read_context(None)
+            self.candidates(None).distribution(values, None)
 
     def candidates(self, eligible: frozenset[str] | None) -> CandidateSet:
         """Work them out and keep them in `cached`, or raise NoLiveArm."""

@@ -1,12 +1,8 @@
 """The SDK: chooses arms from a local copy of each campaign's model, and logs impressions and what follows them."""
 
-import atexit
-import os
 import time
-import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
-from random import Random
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +11,6 @@ from msgspec.structs import replace
 from armwise.arrays import Ints
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise.policies.policy import Values
 from armwise.policies.rules import with_holdout
 from armwise.schema.events import Click, Conversion, Outcome, Refit, Retractable, encode
 from armwise.schema.limits import MAX_POSITION
@@ -39,18 +34,17 @@ from armwise.sdk.checks import (
     checked_times,
 )
 from armwise.sdk.chooser import logged
-from armwise.sdk.context import Context, Contexts, checked_context, checked_contexts
-from armwise.sdk.decisions import Decision, Decisions, bid_of, checked_decision, impression_lines, impression_of
+from armwise.sdk.context import Context, Contexts, checked_context
+from armwise.sdk.decisions import Decision, Decisions, bid_of, checked_decision, impression_of, impressions_of
 from armwise.sdk.errors import NoLiveArm, NoSnapshot
 from armwise.sdk.ids import fresh_ids, point_of
-from armwise.sdk.models import FIRST_WAIT, ModelCache
-from armwise.sdk.outbox import FLUSH_TIMEOUT, Outbox
+from armwise.sdk.models import FIRST_WAIT
+from armwise.sdk.outbox import FLUSH_TIMEOUT
+from armwise.sdk.runtime import Runtime
 from armwise.sdk.sender import untimed
 from armwise.sdk.slates import fill_slate
 from armwise.storage.log import Log, Position
 from armwise.storage.store import Store
-
-_IDS_IN_STOCK = 1024
 
 
 class Client:
@@ -78,12 +72,9 @@ class Client:
             raise ArmwiseError("buffer_bytes must be a whole number above 0")
         if seed is not None and not (isinstance(seed, int | Integral) and seed >= 0):
             raise ArmwiseError("seed must be a whole number, 0 or more")
-        self._settings = settings if settings and not keywords else Settings.load(**dict(settings or {}) | keywords)
-        self._given_log, self._given_store = log, store
-        self._background, self._buffer_bytes = background, buffer_bytes
-        self._inherited: list[object] = []
-        self._start(seed, None)
-        _open_clients.add(self)
+        if settings is None or keywords:
+            settings = Settings.load(**dict(settings or {}) | keywords)
+        self._runtime = Runtime(settings, log, store, seed, background, buffer_bytes)
 
     def choose(
         self,
@@ -103,27 +94,27 @@ class Client:
         `id`, a retry gets the same arm. With `log=False`, call `impression` if the ad is shown. Where there is no model
         or no live eligible arm, the answer is `fallback`; without one, NoSnapshot or NoLiveArm is raised.
         """
+        runtime = self._runtime
         offered = None if bids is None else checked_bids(bids)
         candidates = self._candidates(campaign, eligible, offered, fallback)
         local = candidates.campaign
         if id is None:
-            id, point = next(self._ids, None) or self._restock_ids(), self._uniform()
+            id = next(runtime.spare_ids, None) or runtime.restock_ids()
+            point = runtime.random.random()
         else:
-            point = point_of(local.name, id := checked_id(id))
+            id = checked_id(id)
+            point = point_of(local.name, id)
         ts = time.time_ns() // 1_000_000 if ts is None else checked_time(ts)
-        values: Values = ()
-        declared = None
-        if context is not None or local.features:
-            given = {} if context is None else checked_context(context)
-            values, declared = local.values(given), local.declared(given)
+        declared, values = (None, ()) if context is None and not local.features else local.read_context(context)
 
         distribution = (not offered and candidates.cached.get(values)) or candidates.distribution(values, offered)
         arm, chance, held = distribution.draw(point, holdout := candidates.holdout, ts)
         chance = with_holdout(chance, candidates.even, holdout) if holdout else chance
-        propensity, bid = None if candidates.is_fallback else chance, bid_of(arm, offered) if offered else None
+        propensity = None if candidates.is_fallback else chance
+        bid = bid_of(arm, offered) if offered else None
         decision = Decision(local.name, id, arm, propensity, held, candidates.eligible, declared, bid)
         if log:
-            self._buffer.add(local.name, encode(impression_of(decision, ts, candidates.logged_eligible)))
+            runtime.buffer.add_impression(impression_of(decision, ts, candidates.logged_eligible))
         return decision
 
     def choose_many(
@@ -148,15 +139,15 @@ class Client:
         candidates = self._candidates(campaign, eligible, offered, fallback)
         campaign = candidates.campaign.name
         if ids is None:
-            ids, points = fresh_ids(count), self._generator.random(count)
+            ids, points = fresh_ids(count), self._runtime.generator.random(count)
         else:
             ids = checked_ids(ids, count)
             points = np.array([point_of(campaign, id) for id in ids])
-        times, contexts = checked_times(ts, count), checked_contexts({} if context is None else context, count)
+        times, contexts = checked_times(ts, count), candidates.campaign.read_contexts(context, count)
         columns = decide_many(candidates, ids, points, contexts, offered, times)
         if log:
-            for lines in impression_lines(candidates, columns, times):
-                self._buffer.add_many(campaign, lines)
+            impressions = impressions_of(candidates, columns, times)
+            self._runtime.buffer.add_impressions(campaign, impressions, len(candidates.logged_eligible))
         return Decisions(candidates, columns)
 
     def rank(
@@ -181,22 +172,25 @@ class Client:
         candidates = self._candidates(campaign, eligible, offered, fallback)
         campaign, ts = candidates.campaign.name, checked_time(ts)
         if ids is None:
-            draws = [(next(self._ids, None) or self._restock_ids(), self._uniform()) for _ in range(count)]
+            draws = [(id, self._runtime.random.random()) for id in fresh_ids(count)]
         else:
             draws = [(id, point_of(campaign, id)) for id in checked_ids(ids, count)]
-        slate = fill_slate(candidates, draws, {} if context is None else checked_context(context), offered, ts)
-        if log and slate:
-            lines = [encode(impression_of(decision, ts, candidates.logged_eligible)) for decision in slate]
-            self._buffer.add(campaign, b"\n".join(lines), len(lines))
+        slate = fill_slate(candidates, draws, context, offered, ts)
+        if log:
+            for decision in slate:
+                self._runtime.buffer.add_impression(impression_of(decision, ts, candidates.logged_eligible))
         return slate
 
     def impression(self, decision: Decision, *, ts: Time | None = None) -> None:
         """Log that the ad of a decision made with `log=False` was shown."""
         decision, ts = checked_decision(decision), checked_time(ts)
-        if context := decision.context:
-            declared = {name: context[name] for name in self.features(decision.campaign) if name in context}
-            decision = replace(decision, context=declared or None)
-        self._buffer.add(decision.campaign, encode(impression_of(decision, ts, logged(decision.eligible))))
+        if decision.context:
+            try:
+                features = self.features(decision.campaign)
+            except NoSnapshot:
+                features = ()
+            decision = replace(decision, context=checked_context(decision.context, features) or None)
+        self._runtime.buffer.add_impression(impression_of(decision, ts, logged(decision.eligible)))
 
     def click(self, campaign: str, id: str, *, ts: Time | None = None) -> None:
         """Log a click on the impression with this id. Pass the click's own time when reporting it after the fact."""
@@ -225,62 +219,52 @@ class Client:
     def request_refit(self, campaign: str) -> None:
         """Have the consumer publish the campaign's model as soon as it has counted what this client has logged."""
         campaign = checked_name(campaign, "campaign")
-        self._buffer.add(campaign, encode(Refit(campaign)))
-        self._buffer.hurry(campaign)
+        self._runtime.buffer.add_urgent(campaign, encode(Refit(campaign)))
 
     def features(self, campaign: str) -> tuple[str, ...]:
-        """The features that the campaign declares, and so may be logged. An unknown campaign has none."""
-        try:
-            return self._models.chooser(checked_name(campaign, "campaign")).campaign.features or ()
-        except NoSnapshot:
-            return ()
+        """The features that the campaign declares, and so may be logged. Raises NoSnapshot where there is no model."""
+        return self._runtime.models.chooser(checked_name(campaign, "campaign")).campaign.features or ()
 
     def load(self, campaigns: Iterable[str] | None = None) -> list[str]:
         """Read these campaigns, or all in use, from Redis now. Returns those that do not exist."""
         if campaigns is None:
-            return self._models.load(None)
-        return self._models.load([checked_name(name, "campaign") for name in checked_list(campaigns, "campaigns")])
+            return self._runtime.models.load(None)
+        names = [checked_name(name, "campaign") for name in checked_list(campaigns, "campaigns")]
+        return self._runtime.models.load(names)
 
     def is_ready(self, campaign: str) -> bool:
         """Whether choosing would answer without a wait. If not, the campaign starts loading."""
-        return self._models.ask(checked_name(campaign, "campaign")) is None
+        return self._runtime.models.ask(checked_name(campaign, "campaign")) is None
 
     async def ready(self, campaign: str) -> None:
         """Do the brief wait of a campaign's first use without blocking the event loop."""
-        if asked := self._models.ask(checked_name(campaign, "campaign")):
+        if asked := self._runtime.models.ask(checked_name(campaign, "campaign")):
             import asyncio  # costs 20 ms, and is loaded already wherever this runs
 
             done, _ = await asyncio.wait([asyncio.wrap_future(asked)], timeout=FIRST_WAIT)
             if not done:
-                self._models.timed_out()
+                self._runtime.models.timed_out()
 
     def flush(self, timeout: float = FLUSH_TIMEOUT) -> list[Position]:
         """Return once Kafka has every buffered event, with this client's last position on each partition.
 
         Raises Unavailable after `timeout` seconds, and keeps trying.
         """
-        return self._outbox.flush(timeout)
+        return self._runtime.outbox.flush(timeout)
 
     @property
     def buffered(self) -> int:
         """The events that Kafka has not acknowledged yet."""
-        return self._buffer.count()
+        return self._runtime.buffer.count()
 
     @property
     def dropped(self) -> int:
         """The events that were given up on."""
-        return self._buffer.dropped
+        return self._runtime.buffer.dropped
 
     def close(self, timeout: float = FLUSH_TIMEOUT) -> None:
         """Flush and disconnect. What Kafka has not taken after `timeout` seconds is dropped and reported."""
-        _open_clients.discard(self)
-        self._finalizer.detach()  # it would keep the log alive, and anything that the log refers to
-        self._outbox.close(timeout)
-        self._models.close()
-        if self._given_log is None:
-            self._log.close()
-        if self._given_store is None:
-            self._store.close()
+        self._runtime.close(timeout)
 
     def __enter__(self) -> Self:
         return self
@@ -296,75 +280,20 @@ class Client:
         arms = None if eligible is None else checked_set(eligible)
         if bids is not None:
             arms = frozenset(bids) if arms is None else arms.intersection(bids)
+        models = self._runtime.models
         try:
-            chooser = self._choosers.get(campaign) if isinstance(campaign, str) else None
-            chooser = chooser or self._models.chooser(checked_name(campaign, "campaign"))
+            try:
+                chooser = models.choosers[campaign]
+            except (KeyError, TypeError):
+                chooser = models.chooser(checked_name(campaign, "campaign"))
             chooser.used = True
             return chooser.cached.get(arms) or chooser.candidates(arms)
         except (NoSnapshot, NoLiveArm):
             if fallback is None:
                 raise
-            return fallback_to(fallback, checked_name(campaign, "campaign"), self._models.memory)
+            return fallback_to(fallback, checked_name(campaign, "campaign"), models.memory)
 
     def _log_outcome(self, outcome: Outcome, ts: Time | None) -> None:
         outcome.ts = None if ts is None else checked_time(ts)
         line = encode(outcome)
-        self._buffer.add(outcome.campaign, untimed(line) if ts is None else line)
-        self._buffer.hurry(outcome.campaign)
-
-    def _restock_ids(self) -> str:
-        first, *rest = fresh_ids(_IDS_IN_STOCK)
-        self._ids = iter(rest)
-        return first
-
-    def _start(self, seed: int | None, parent: ModelCache | None) -> None:
-        """Make all that two processes must not share."""
-        self._ids = iter(fresh_ids(_IDS_IN_STOCK))
-        self._generator = np.random.default_rng(seed)
-        self._uniform = Random(self._generator.bytes(32)).random
-        self._log = self._given_log or _kafka(self._settings)
-        self._store = self._given_store or _redis(self._settings)
-        self._models = models = ModelCache(self._store, self._background, parent)
-        self._choosers = models.choosers
-        self._outbox = Outbox(self._log, lambda: models.homes, self._buffer_bytes, self._background)
-        self._buffer = self._outbox.buffer
-        self._finalizer = weakref.finalize(self, _wind_down, models, self._outbox)
-        self._finalizer.atexit = False
-
-    def _forked(self) -> None:
-        self._inherited += self._outbox, self._models  # collecting them could close the parent's connections
-        self._start(None, self._models)
-
-
-def _kafka(settings: Settings) -> Log:
-    from armwise.adapters.kafka import KafkaLog  # a client on the twins should not wait for this import
-
-    return KafkaLog(settings)
-
-
-def _redis(settings: Settings) -> Store:
-    from armwise.adapters.redis import RedisStore
-
-    return RedisStore(settings)
-
-
-def _wind_down(models: ModelCache, outbox: Outbox) -> None:
-    """End the threads of a client that was let go unclosed. This runs in the garbage collector, so it takes no lock."""
-    models.stopped = True
-    outbox.wind_down()
-
-
-def _after_fork() -> None:
-    for client in list(_open_clients):
-        client._forked()
-
-
-def _at_exit() -> None:
-    for client in list(_open_clients):
-        client.close()
-
-
-_open_clients = weakref.WeakSet[Client]()
-atexit.register(_at_exit)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+        self._runtime.buffer.add_urgent(outcome.campaign, untimed(line) if ts is None else line)

@@ -1,8 +1,8 @@
 """Checks a request's context, and turns its values into text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,28 +19,24 @@ Contexts = Mapping[str, Value | Sequence[Value] | NDArray[Any]]  # for each feat
 _TOO_MANY_DIGITS = 10 ** (MAX_NAME_LENGTH - 1)
 
 
-class DistinctContexts(NamedTuple):
-    distinct: list[dict[str, str]]
-    numbers: Ints  # for each decision, the place of its context
-
-
-def checked_context(context: object) -> dict[str, str]:
-    """The values that are present, as text.
-
-    Every feature is checked, declared or not, so that whether a call fails never depends on a setting.
-    """
-    checked = {}
-    for feature, value in _as_mapping(context).items():
+def checked_context(context: Mapping[str, object], features: Iterable[str]) -> dict[str, str]:
+    """The values of these features as text, without the missing ones. Other features may hold anything."""
+    checked: dict[str, Any] = {}
+    for feature in features:
+        value = context.get(feature)
         is_plain = type(value) is str and value.isascii() and len(value) <= MAX_NAME_LENGTH
         if text := value if is_plain else _checked_value(feature, value):
             checked[feature] = text
     return checked
 
 
-def checked_contexts(contexts: object, count: int) -> DistinctContexts:
-    """The contexts of `count` decisions."""
+def distinct_contexts(
+    contexts: Mapping[str, object], features: Sequence[str], count: int
+) -> tuple[list[dict[str, str]], Ints]:
+    """The different checked contexts among `count` decisions, and each decision's place in that list."""
     shared, columns = {}, {}
-    for feature, given in _as_mapping(contexts).items():
+    for feature in features:
+        given = contexts.get(feature)
         values = given.tolist() if isinstance(given, np.ndarray) else given
         if isinstance(values, str | bytes) or not isinstance(values, Sequence):
             shared[feature] = values
@@ -51,20 +47,21 @@ def checked_contexts(contexts: object, count: int) -> DistinctContexts:
         else:
             columns[feature] = [_checked_value(feature, value) for value in values]
     if not columns or not count:
-        return DistinctContexts([checked_context(shared)], np.zeros(count, np.int64))
-    numbers: dict[tuple[object, ...], int] = {}
-    number_of_row = [numbers.setdefault(row, len(numbers)) for row in zip(*columns.values(), strict=True)]
-    distinct = [checked_context(shared | dict(zip(columns, row, strict=True))) for row in numbers]
-    return DistinctContexts(distinct, np.array(number_of_row))
+        return [checked_context(shared, features)], np.zeros(count, np.int64)
+    rows: dict[tuple[object, ...], int] = {}
+    places = [rows.setdefault(row, len(rows)) for row in zip(*columns.values(), strict=True)]
+    return [checked_context(shared | dict(zip(columns, row, strict=True)), features) for row in rows], np.array(places)
 
 
-def _as_mapping(context: object) -> Mapping[Any, Any]:
+def as_mapping(context: object) -> Mapping[str, object]:
     if type(context) is dict or isinstance(context, Mapping):
         return context
+    if context is None:
+        return {}
     raise ArmwiseError(f"context must be a dict of features and their values, not {type(context).__name__}")
 
 
-def _checked_value(feature: object, value: object) -> str:
+def _checked_value(feature: str, value: object) -> str:
     """Text that is too long or broken counts as missing: it may come from a visitor, who must not make a call fail."""
     if isinstance(value, int | Integral) and not isinstance(value, bool):
         return str(int(value)) if abs(int(value)) < _TOO_MANY_DIGITS else ""

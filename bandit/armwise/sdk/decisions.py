@@ -1,21 +1,18 @@
 """What choosing returns, and the impressions that record it."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice, repeat
+from itertools import repeat
 from typing import Any, NamedTuple, overload
 
 from msgspec import Raw, Struct
-from msgspec.json import Encoder
 
 from armwise.errors import ArmwiseError
 from armwise.policies.rules import LEAST_BID
 from armwise.schema.events import Impression
-from armwise.schema.limits import MAX_LINE_BYTES, MAX_POSITION
+from armwise.schema.limits import MAX_POSITION
 from armwise.sdk.candidates import CandidateSet
 from armwise.sdk.checks import Bids, checked_count, checked_id, checked_list, checked_money, checked_name
-from armwise.sdk.context import checked_context
-
-_encode_lines = Encoder().encode_lines
+from armwise.sdk.context import as_mapping
 
 
 class Decision(Struct, frozen=True, gc=False):
@@ -53,8 +50,9 @@ class ImpressionLine(Impression, tag="impression"):
 def impression_of(decision: Decision, ts: int, eligible: Raw) -> ImpressionLine:
     d = decision
     holdout, fallback = d.holdout or None, d.propensity is None
+    context = None if d.context is None else d.context.copy()  # the caller could change it before it is encoded
     return ImpressionLine(
-        d.campaign, d.id, d.arm, ts, d.propensity, holdout, eligible, d.context, d.position, d.bid, fallback, d.above
+        d.campaign, d.id, d.arm, ts, d.propensity, holdout, eligible, context, d.position, d.bid, fallback, d.above
     )
 
 
@@ -65,7 +63,7 @@ def bid_of(arm: str, bids: Bids | None) -> float | None:
 
 
 def checked_decision(decision: object) -> Decision:
-    """A decision that has been in the caller's hands, and may have been rebuilt there."""
+    """A decision that has been in the caller's hands, and may have been rebuilt there. Its context is not checked."""
     if not isinstance(decision, Decision):
         raise ArmwiseError(f"decision must be a Decision from `choose`, not {type(decision).__name__}")
     propensity, position = decision.propensity, decision.position
@@ -78,7 +76,7 @@ def checked_decision(decision: object) -> Decision:
         None if propensity is None else float(propensity),
         bool(decision.holdout),
         _checked_arms(decision.eligible, "eligible"),
-        None if decision.context is None else checked_context(decision.context),
+        None if decision.context is None else dict(as_mapping(decision.context)),  # type: ignore[arg-type]
         None if decision.bid is None else checked_money(decision.bid, "bid"),
         None if position is None else checked_count(position, "position", MAX_POSITION),
         _checked_arms(decision.above, "above"),
@@ -89,7 +87,7 @@ def _checked_arms(arms: object, what: str) -> tuple[str, ...] | None:
     return None if arms is None else tuple(checked_name(arm, f"an arm in {what}") for arm in checked_list(arms, what))
 
 
-class Columns(NamedTuple):
+class DecisionColumns(NamedTuple):
     """The fields in which the decisions of one call differ."""
 
     ids: list[str]
@@ -103,7 +101,7 @@ class Columns(NamedTuple):
 class Decisions(Sequence[Decision]):
     """Many decisions. Reading them by column is several times as fast as one by one."""
 
-    def __init__(self, candidates: CandidateSet, columns: Columns) -> None:
+    def __init__(self, candidates: CandidateSet, columns: DecisionColumns) -> None:
         self.ids, self.arms, self.propensities = columns[:3]
         self._campaign, self._eligible, self._columns = candidates.campaign.name, candidates.eligible, columns
 
@@ -136,11 +134,9 @@ class Decisions(Sequence[Decision]):
         return Decision(self._campaign, id, arm, propensity, bool(holdout), self._eligible, context, bid)
 
 
-def impression_lines(candidates: CandidateSet, columns: Columns, times: list[int]) -> Iterator[bytes]:
-    """The decisions' impressions, about a record at a time. Each line ends in a newline."""
+def impressions_of(candidates: CandidateSet, columns: DecisionColumns, times: list[int]) -> Iterator[ImpressionLine]:
+    """`impression_of` for many decisions, without a step in Python for each."""
     ids, arms, propensities, holdouts, contexts, bids = columns
     campaign, eligible, fallback = candidates.campaign.name, candidates.logged_eligible, candidates.is_fallback
     fields = ids, arms, times, propensities, holdouts, repeat(eligible), contexts, repeat(None), bids, repeat(fallback)
-    impressions = map(ImpressionLine, repeat(campaign), *fields)
-    while lines := _encode_lines(islice(impressions, MAX_LINE_BYTES // (len(eligible) + 200) + 1)):
-        yield lines
+    return map(ImpressionLine, repeat(campaign), *fields)

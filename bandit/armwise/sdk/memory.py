@@ -7,6 +7,8 @@ from collections.abc import Hashable
 from typing import Any, TypeVar
 from weakref import ref
 
+from armwise.schema.limits import MAX_NAME_LENGTH
+
 CACHED_ARMS = 200_000  # summed over all that is cached for eligible sets and contexts; a few hundred bytes each
 REMEMBERED_DRAWS = 50_000
 _ENTRY_COST = 10  # what a cached entry takes beside its arms, in arms
@@ -55,13 +57,14 @@ class Memory:
         if len(self.draws) > REMEMBERED_DRAWS:
             self.draws.popitem(last=False)
 
-    def warn_of_undeclared(self, campaign: str, feature: str) -> None:
+    def warn_of_undeclared(self, campaign: str, feature: object) -> None:
         """Once for each campaign and feature."""
+        feature = str(feature)[:MAX_NAME_LENGTH]
         if (campaign, feature) not in self._warned and len(self._warned) < _MOST_WARNINGS:
             self._warned.add((campaign, feature))
             _logger.warning(
-                "armwise: campaign %r does not declare the feature %r, so it is left out; "
+                "armwise: campaign %r does not declare the feature %.100r, so it is left out; "
                 "declare it with `armwise campaign set --features`",
                 campaign,
-                feature[:100],
+                feature,
             )

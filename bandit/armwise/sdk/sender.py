@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 from armwise.errors import ArmwiseError, Unavailable
 from armwise.schema.events import now_ms
-from armwise.sdk.buffer import Buffer, Queue, Record
+from armwise.sdk.buffer import Buffer, BufferedRecord, Queue
 from armwise.storage.log import Log, Publisher, home_of
 
 Queues = dict[str, Queue]  # by campaign
@@ -149,7 +149,7 @@ def _is_due(queue: Queue) -> bool:
     return record.hurried or bool(record.waiters) or len(queue) > 1 or time.monotonic() - record.since > _LINGER
 
 
-def _value(record: Record) -> bytes | bytearray:
+def _value(record: BufferedRecord) -> bytes | bytearray:
     held = time.monotonic() - record.since > _HELD
     value = record.lines[:-1]
     return _LOGGED_TIME.sub(b',"ts":', value) if held else value

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from armwise.policies.rules import with_holdout
 from armwise.sdk.candidates import CandidateSet
 from armwise.sdk.checks import Bids
+from armwise.sdk.context import Context
 from armwise.sdk.decisions import Decision, bid_of
 
 
 def fill_slate(
-    first: CandidateSet, slots: Iterable[tuple[str, float]], context: dict[str, str], bids: Bids | None, ts: int
+    first: CandidateSet, slots: Iterable[tuple[str, float]], context: Context | None, bids: Bids | None, ts: int
 ) -> list[Decision]:
     """Each slot has an id and a point. The slate ends early where the candidates run out.
 
@@ -18,7 +19,7 @@ def fill_slate(
     make it that the slate is in the holdout.
     """
     campaign = first.campaign
-    values, declared = campaign.values(context), campaign.declared(context)
+    declared, values = campaign.read_context(context)
     slate: list[Decision] = []
     above: tuple[str, ...] = ()
     candidates: CandidateSet | None = first
