@@ -12,8 +12,8 @@ from armwise.config.settings import Settings
 from armwise.schema.events import now_ms
 from armwise_app.http.bodies import MAX_BODY_BYTES
 from tests.sdk.world import logged
-from tests.servers import wait_until
-from tests.web.serving import ODD_NAMES, click, impression
+from tests.servers import free_port, wait_until
+from tests.web.serving import ODD_NAMES, click, impression, serving
 
 JSON = {"Content-Type": "application/json"}
 NDJSON = {"Content-Type": "application/x-ndjson"}
@@ -22,7 +22,7 @@ RESET = {"type": "armwise.reset", "campaign": "kept"}
 
 @pytest.fixture(scope="module", autouse=True)
 def campaigns(server, commands):
-    commands("campaign", "create", "three", "--arms", "A,B,C", check=True)
+    commands("campaign", "create", "three", "--arms", "A,B,C", "--features", "size,os", check=True)
     server.report(impression("kept", 1))
 
 
@@ -64,7 +64,7 @@ def test_a_decision_that_was_not_logged_is_sent_back_as_its_impression(server):
 
 def test_slates_with_context_and_bids_earn_conversions_that_can_be_retracted(server, commands):
     commands("campaign", "create", "shop", "--arms", "A,B,C", "--features", "device", check=True)
-    context, bids = {"device": "tv", "email": "someone@example.com"}, {"A": 100, "B": 0.01}
+    context, bids = {"device": "tv", "email": "someone@example.com", "score": 0.5}, {"A": 100, "B": 0.01}
     ask = {"campaign": "shop", "count": 3, "context": context, "bids": bids, "log": False}
     top, second = server.post("/v1/rank", json=ask).json()["decisions"]
     assert (top["arm"], top["position"], top["bid"], top["context"]) == ("A", 1, 100, {"device": "tv"})
@@ -131,8 +131,9 @@ def test_concurrent_reports_are_all_counted(server):
         ("choose-many", {"campaign": "three", "count": 10_000, "eligible": ["x" * 200] * 20}, "body.count: "),
         ("click", {"campaign": "three", "id": "a", "ts": 1_700_000_000}, "ts is not a time after the year 2000"),
         ("click", {"campaign": "three", "id": "a", "ts": "2026-01-01T00:00:00"}, "body.ts: "),
-        ("choose", {"campaign": "three", "bids": {"A": -1}}, "body.bids[...]: Expected `float` >= 0"),
-        ("choose", {"campaign": "three", "context": {"size": 1.5}}, "body.context[...]: "),
+        ("choose", {"campaign": "three", "bids": {"A": -1}}, "bids: the bid for 'A' must be a number from 0"),
+        ("choose", {"campaign": "three", "context": {"size": 1.5}}, "context 'size' must be text or a whole number"),
+        ("rank", {"campaign": "three", "count": 1, "context": {"os": {}}}, "context 'os' must be text"),
         ("choose-many", {"campaign": "three", "count": 2, "context": {"os": ["a"]}}, "'os' must be one value, or 2"),
         ("rank", {"campaign": "three", "count": 101}, "body.count: "),
         ("conversion", {"campaign": "three", "id": "a", "value": 1e10}, "body.value: "),
@@ -152,6 +153,24 @@ def test_concurrent_reports_are_all_counted(server):
 def test_an_error_names_the_field(server, path, body, error):
     response = server.post(f"/v1/{path}", json=body)
     assert response.status_code == 422 and error in response.json()["error"]
+
+
+def test_a_reported_context_is_kept_before_its_campaign_has_a_model(armwise, log):
+    context = {"device": "tv", "email": "someone@example.com"}
+    events = [impression(name, 1, context=context) for name in ("suv", "never created")]
+    with serving(armwise, until="/healthz") as server:
+        armwise("campaign", "create", "suv", "--arms", "A", "--features", "device", check=True)  # no consumer runs
+        server.post("/v1/events", json=events).raise_for_status()
+    contexts = {event["campaign"]: event.get("context") for event in logged(log)}
+    assert contexts == {"suv": {"device": "tv"}, "never created": None}
+
+
+def test_a_context_that_cannot_be_filtered_without_redis_is_to_be_sent_again(armwise, log):
+    with serving(armwise, until="/healthz", env={"ARMWISE_REDIS_URL": f"redis://127.0.0.1:{free_port()}"}) as server:
+        refused = server.post("/v1/events", json=[impression("suv", 1, context={"device": "tv"})])
+        assert refused.status_code == 503 and "safe to send again" in refused.text
+        server.post("/v1/events", json=[impression("suv", 2)]).raise_for_status()
+    assert [event["id"] for event in logged(log)] == ["2"]
 
 
 def test_no_line_gets_into_the_log_inside_an_event(server):

@@ -135,6 +135,18 @@ def test_of_many_edits_from_one_revision_only_one_goes_through(server):
     assert (state["settings"]["window"], state["history"][-1]["by"]) == (f"{winner}h", f"user {winner}")
 
 
+@pytest.mark.parametrize("none", [None, "none"])
+def test_none_restores_a_default_over_http(server, none):
+    given = {"holdout": 0.1, "window": "2h", "features": ["device"], "half_life": "1d"}
+    server.steer("create", name := f"cleared by {none}", settings=dict.fromkeys(given, none)).raise_for_status()
+    defaults = server.campaign(name)["settings"]
+    server.steer("set", name, settings=given).raise_for_status()
+    assert server.campaign(name)["settings"] == defaults | given
+    server.steer("set", name, settings=dict.fromkeys(given, none)).raise_for_status()
+    assert server.campaign(name)["settings"] == defaults
+    assert defaults["holdout"] == 0
+
+
 def test_mistakes_over_http_get_their_status(server):
     server.steer("create", "suv", settings={"arms": ["A"]}).raise_for_status()
     answers = [

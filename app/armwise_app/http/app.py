@@ -54,7 +54,7 @@ def application(
         registry.register(meter)
         add_decisions(app, schema, client, meter)  # routes are tried in order, so the busiest come first
         add_probes(app, schema, monitor)
-        add_events(app, schema, client, intake)
+        add_events(app, schema, client, view, intake)
         add_reports(app, schema, view, registry)
         add_steering(app, schema, steering, admin)
         add_dashboard(app, Pages(view, monitor, admin, namespace), steering)

@@ -4,16 +4,18 @@ These are msgspec structs, like the events. FastAPI's own parsing would cost mor
 """
 
 from functools import lru_cache
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-from msgspec import Meta, Raw, Struct, field
+from msgspec import Meta, Raw, Struct, defstruct, field
 from msgspec.json import Decoder
+from msgspec.structs import fields
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from armwise.errors import ArmwiseError
 from armwise.schema.events import (
+    ABSENT,
     LONG_LINE,
     Click,
     Conversion,
@@ -35,14 +37,21 @@ JSON, NDJSON = "application/json", "application/x-ndjson"
 Body = TypeVar("Body")
 Arms = Annotated[list[Name], Meta(max_length=MAX_ARMS)]
 Money = Annotated[float, Meta(ge=0, le=MAX_VALUE)]
-Value = str | int | None
+
+# The client checks these, since its error names the feature or the arm and msgspec's does not.
+_VALUE_SCHEMA = {"type": ["string", "integer", "null"]}
+Value = Annotated[Any, Meta(extra_json_schema=_VALUE_SCHEMA)]
+ValueOrList = Annotated[
+    Any, Meta(extra_json_schema={"anyOf": [_VALUE_SCHEMA, {"type": "array", "items": _VALUE_SCHEMA}]})
+]
+Bid = Annotated[Any, Meta(extra_json_schema=msgspec.json.schema(Money))]
 
 
 class Choosing(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
     campaign: Name
     eligible: Annotated[Arms | None, Meta(description="The arms that may be shown here; without it, all.")] = None
     bids: Annotated[
-        Annotated[dict[Name, Money], Meta(max_length=MAX_ARMS)] | None,
+        Annotated[dict[Name, Bid], Meta(max_length=MAX_ARMS)] | None,
         Meta(description="What one unit of the goal pays for each arm. An arm without a bid is not eligible."),
     ] = None
     fallback: Annotated[Name | None, Meta(description="The answer when no arm can be chosen.")] = None
@@ -69,7 +78,7 @@ class ChooseMany(Choosing):
 
     count: Annotated[int, Meta(ge=1, le=MAX_COUNT)]
     context: Annotated[
-        Annotated[dict[Name, Value | list[Value]], Meta(max_length=MAX_CONTEXT)] | None,
+        Annotated[dict[Name, ValueOrList], Meta(max_length=MAX_CONTEXT)] | None,
         Meta(description="Each feature's value, or a list with a value for each decision."),
     ] = None
     ids: Ids = None
@@ -112,18 +121,19 @@ class Retracted(Reported, kw_only=True, forbid_unknown_fields=True):
 
 
 class Shown(Impression, tag="impression"):
-    """An impression. Whatever its `context`, `position`, `bid`, `fallback` and `above` hold, it counts."""
+    """An impression. `context` is an object with each feature's value, `position` is the slot from 1, `bid` is what one
+    unit of the goal pays for the arm, and `above` lists the arms in higher slots. `fallback` is true if no policy chose
+    the arm, and `backfill` if the impression was never counted before. Whatever those hold, it counts."""
 
     eligible: Arms | None = None  # type: ignore[assignment]
-    context: Annotated[Raw, Meta(description="An object with each feature's value.")] = field(default_factory=Raw)
-    position: Annotated[Raw, Meta(description="The slot, from 1.")] = field(default_factory=Raw)
-    bid: Annotated[Raw, Meta(description="What one unit of the goal pays for the arm.")] = field(default_factory=Raw)
-    fallback: Annotated[Raw, Meta(description="True if no policy chose the arm.")] = field(default_factory=Raw)
-    above: Annotated[Raw, Meta(description="A list of the arms in higher slots.")] = field(default_factory=Raw)
-    backfill: Annotated[Raw, Meta(description="True if it was never counted before.")] = field(default_factory=Raw)
 
 
 Event = Shown | Click | Conversion | Retraction
+
+# msgspec cannot write a schema for a raw field that has a default, but it can for one that has a default factory.
+_raw_fields = [(each.name, Raw, field(default_factory=Raw)) for each in fields(Shown) if each.default is ABSENT]
+_shown = defstruct("Shown", _raw_fields, bases=(Shown,), tag="impression", namespace={"__doc__": Shown.__doc__})
+DESCRIBED_EVENTS = list[_shown | Click | Conversion | Retraction]  # type: ignore[valid-type]
 
 _EVENT = Decoder(Event)
 _ARRAY = Decoder(list[Raw])
@@ -169,7 +179,7 @@ def _parse(text: bytes, decoder: Decoder[Body], where: str) -> Body:
 
 
 def read_events(body: bytes, form: str) -> dict[str, Event]:
-    """Each event, by its place in the body. One bad event refuses them all, so a mended batch can be sent whole."""
+    """Each event, by its place in the body. One bad event refuses them all, so a corrected batch can be sent whole."""
     try:
         texts = body.split(b"\n") if form == NDJSON else map(bytes, _ARRAY.decode(body))
     except RecursionError:

@@ -1,19 +1,22 @@
 """The routes that take events, and nothing else that the log can hold."""
 
 import asyncio
+from contextlib import suppress
 
 from fastapi import FastAPI, Request, Response
 from msgspec import Struct
 from msgspec.json import Decoder
 
-from armwise import Client
+from armwise import ArmwiseError, Client, NoSnapshot
 from armwise.schema.events import Click, Conversion, Outcome, Retraction
+from armwise.storage.view import View
 from armwise_app.http import bodies
-from armwise_app.http.bodies import JSON, NDJSON, Clicked, Converted, Event, Retracted, Shown, read_json
-from armwise_app.http.intake import Intake
+from armwise_app.http.bodies import JSON, NDJSON, Clicked, Converted, Retracted, Shown, read_json
+from armwise_app.http.intake import Intake, unconfirmed
 from armwise_app.http.lines import Features, lines_of
 from armwise_app.http.replies import reply
 from armwise_app.http.schema import Schema
+from armwise_app.steering.known import known_campaigns
 
 _CLICKED, _CONVERTED, _RETRACTED = Decoder(Clicked), Decoder(Converted), Decoder(Retracted)
 
@@ -24,7 +27,7 @@ class Accepted(Struct):
     accepted: int
 
 
-def add_events(app: FastAPI, schema: Schema, client: Client, intake: Intake) -> None:
+def add_events(app: FastAPI, schema: Schema, client: Client, view: View, intake: Intake) -> None:
     async def accept(outcome: Outcome) -> Response:
         await intake.append(lines_of({"body": outcome}, {}))
         return reply(Accepted(1))
@@ -47,19 +50,31 @@ def add_events(app: FastAPI, schema: Schema, client: Client, intake: Intake) -> 
         body = await read_json(request, _RETRACTED)
         return await accept(Retraction(body.campaign, body.id, body.of, body.ts, body.order))
 
-    @app.post("/v1/events", **schema.route(Accepted, {JSON: list[Event], NDJSON: str}, errors=[503]))
+    @app.post("/v1/events", **schema.route(Accepted, {JSON: bodies.DESCRIBED_EVENTS, NDJSON: str}, errors=[503]))
     async def events(request: Request) -> Response:
         """Report events of any kind, as an array or one to a line. The answer comes once Kafka has them all."""
         form = bodies.media_type(request, JSON, NDJSON)
         reported = await asyncio.to_thread(bodies.read_events, await bodies.read(request), form)
         with_context = {event.campaign for event in reported.values() if isinstance(event, Shown) and event.context}
-        lines = await asyncio.to_thread(lambda: lines_of(reported, _features(client, with_context)))
+        lines = await asyncio.to_thread(lambda: lines_of(reported, _features(client, view, with_context)))
         await intake.append(lines)
         return reply(Accepted(len(lines)))
 
 
-def _features(client: Client, campaigns: set[str]) -> Features:
-    """Waits briefly for Redis at a campaign's first use. Asking for all before waiting for any makes that one wait."""
+def _features(client: Client, view: View, campaigns: set[str]) -> Features:
+    """Each campaign's features, or Unavailable: a context must neither be lost nor be logged unfiltered.
+
+    Without a model they come from Redis, which also has the settings that no consumer has applied yet.
+    """
     for campaign in campaigns:
-        client.is_ready(campaign)
-    return {campaign: client.features(campaign) for campaign in campaigns}
+        client.is_ready(campaign)  # starts them all loading, so that there is only one wait
+    features = {}
+    for campaign in campaigns:
+        with suppress(NoSnapshot):
+            features[campaign] = client.features(campaign)
+    if without_model := campaigns - features.keys():
+        try:
+            features |= {name: known.settings.features for name, known in known_campaigns(view, without_model).items()}
+        except ArmwiseError as error:
+            raise unconfirmed(f"the features of campaign {min(without_model)!r} are not known: {error}") from None
+    return features

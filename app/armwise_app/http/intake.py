@@ -33,7 +33,7 @@ class Intake:
         """Append each campaign's lines, in order, or raise `Unavailable`. Some may have been appended even then."""
         size = sum(len(line) for _, line in lines)
         if self._waiting_bytes + size > _MAX_WAITING_BYTES:
-            raise _unconfirmed("too many are waiting for Kafka")
+            raise unconfirmed("too many are waiting for Kafka")
         self._gathered += lines
         self._next_delivery = self._next_delivery or asyncio.create_task(self._deliver())
         self._waiting_bytes += size
@@ -57,7 +57,7 @@ class Intake:
                     await asyncio.gather(*map(asyncio.wrap_future, records))
             except (ArmwiseError, TimeoutError) as error:
                 self._homes = None
-                raise _unconfirmed(str(error) or "Kafka does not answer; check the brokers") from None
+                raise unconfirmed(str(error) or "Kafka does not answer; check the brokers") from None
 
     def _send(self, lines: Sequence[tuple[str, bytes]]) -> list[Future[Position]]:
         homes = self._homes = self._homes or self._log.ensure_topics()
@@ -68,5 +68,5 @@ class Intake:
         return [self._publisher.send(topic, value, partition=home) for home in by_home for value in pack(by_home[home])]
 
 
-def _unconfirmed(cause: str) -> Unavailable:
+def unconfirmed(cause: str) -> Unavailable:
     return Unavailable(f"the events are not confirmed, and are safe to send again: {cause}")

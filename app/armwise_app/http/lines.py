@@ -46,7 +46,8 @@ def _impression(shown: Shown, features: Features) -> ImpressionLine:
     """Without any optional field that cannot be used."""
     context = None
     if shown.context and (declared := tuple(features.get(shown.campaign, ()))):
-        context = checked_context(dict(zip(declared, read_values(bytes(shown.context), declared), strict=True)))
+        values = read_values(bytes(shown.context), declared)
+        context = checked_context(dict(zip(declared, values, strict=True)), declared)
     return ImpressionLine(
         shown.campaign,
         shown.id,

@@ -10,9 +10,10 @@ from armwise_app.http.admin import Admin
 from armwise_app.http.bodies import JSON, read_json
 from armwise_app.http.replies import reply
 from armwise_app.http.schema import Schema
-from armwise_app.steering.actions import AnyAction
+from armwise_app.steering.actions import AnyAction, Create, Set
 from armwise_app.steering.changes import Receipt, Steering
 from armwise_app.steering.state import CampaignState, campaign_state
+from armwise_app.steering.wording import DEFAULTS, TYPED
 
 _ACTION: Decoder[AnyAction] = Decoder(AnyAction)
 
@@ -29,4 +30,12 @@ def add_steering(app: FastAPI, schema: Schema, steering: Steering, admin: Admin)
         presenter = admin.require_token(request)
         action = await read_json(request, _ACTION)
         action.by = action.by or presenter
+        if isinstance(action, Create | Set):
+            action.settings = {key: _or_default(key, value) for key, value in action.settings.items()}
         return reply(await asyncio.to_thread(steering.perform, action))
+
+
+def _or_default(key: str, value: object) -> object:
+    """Null or "none" restores a setting's default, as `none` does on the command line."""
+    is_none = value is None or (isinstance(value, str) and value.strip().lower() == "none")
+    return DEFAULTS[key] if is_none and key in TYPED else value
