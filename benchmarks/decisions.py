@@ -33,12 +33,14 @@ LIBRARIES = ["mabwiser==2.7.4", "river==0.28.0", "bayesianbandits==1.5.0", "vowp
 ENVIRONMENT = Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache") / "armwise/decision-peers"
 BATCH = {10: 10_000, 1000: 1000}  # by the number of arms; the same for the peers
 FEATURES = {"device": 3, "country": 20, "placement": 8}  # how many values each has
+NO_TARGET = {"Vowpal Wabbit, fixed arms"}  # it cannot take its arms with each request, as armwise does
 
 
 class Case(NamedTuple):
-    peers: str  # the kind of the peers' figures that it is set beside
+    peers: str  # which of the peers' figures it is compared with
     decide: Callable[[str], object]  # makes decisions for a campaign
     decisions: int
+    target: int  # at 10 arms, as a multiple of the fastest peer's rate
 
 
 def peers_python() -> Path:
@@ -123,11 +125,11 @@ def cases(client: Client, arms: list[str]) -> dict[str, Case]:
             client.choose(campaign, bids=offer)
 
     return {
-        "choose": Case("one", choose, 500_000),
-        "choose_many": Case("many", choose_many, 1_000_000),
-        "choose, eligible": Case("one", eligible, len(sets)),
-        "choose, bids": Case("bids", bids, len(offers)),
-    } | ({"choose, three features": Case("context", context, len(visitors))} if len(arms) == 10 else {})
+        "choose": Case("one", choose, 500_000, 10),
+        "choose_many": Case("many", choose_many, 1_000_000, 3),
+        "choose, eligible": Case("one", eligible, len(sets), 2),
+        "choose, bids": Case("bids", bids, len(offers), 2),
+    } | ({"choose, three features": Case("context", context, len(visitors), 5)} if len(arms) == 10 else {})
 
 
 def peers_rates(python: Path, arms: int) -> dict[str, dict[str, float]]:
@@ -151,7 +153,7 @@ def race(servers: Rig, repeats: int, sizes: list[int]) -> None:
         armwise.start("consume", stderr=subprocess.DEVNULL)
         client.choose("warm-up", fallback="house")
         client.flush(60)
-        print("| Call | Arms | armwise | Peer | Its rate | Ratio |\n" + "| --- " * 6 + "|")
+        print("| Call | Arms | armwise | Peer | Its rate | Ratio | Target |\n" + "| --- " * 7 + "|")
         for arms in sizes:
             ours: dict[str, list[float]] = defaultdict(list)
             theirs, listed = [], cases(client, names_of(arms))
@@ -169,7 +171,9 @@ def race(servers: Rig, repeats: int, sizes: list[int]) -> None:
                 for peer in theirs[0][case.peers]:
                     rates = [run[case.peers][peer] for run in theirs]
                     ratio = statistics.median(ours[name]) / statistics.median(rates)
-                    print(f"| {name} | {arms:,} | {spread(ours[name])} | {peer} | {spread(rates)} | {ratio:,.1f} |")
+                    target = case.target if arms == 10 and peer not in NO_TARGET else ""
+                    cells = name, f"{arms:,}", spread(ours[name]), peer, spread(rates), f"{ratio:,.1f}", str(target)
+                    print(f"| {' | '.join(cells)} |")
     check_counted(servers, made + 1)
 
 
@@ -217,7 +221,7 @@ def outage(servers: Rig, seconds: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--arms", type=int, nargs="+", choices=BATCH, default=list(BATCH))
+    parser.add_argument("--arms", type=int, nargs="+", choices=BATCH, default=[10])
     parser.add_argument("--contexts", action="store_true", help="measure memory over a million distinct contexts")
     parser.add_argument("--frozen", type=int, metavar="SECONDS")
     options = parser.parse_args()

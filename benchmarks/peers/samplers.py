@@ -1,4 +1,4 @@
-"""Other libraries' Thompson samplers, logging nothing. `benchmarks.decisions` runs this in their own environment.
+"""Other libraries' Beta samplers, logging nothing. `benchmarks.decisions` runs this in their own environment.
 
 Takes the batch size, reads a JSON list of each arm's [impressions, clicks], and prints decisions per CPU-second.
 """
@@ -8,7 +8,7 @@ import sys
 import time
 
 import numpy as np
-from bayesianbandits import Arm, ContextualAgent, GammaRegressor, NormalInverseGammaRegressor, ThompsonSampling
+from bayesianbandits import Arm, ContextualAgent, DirichletClassifier, ThompsonSampling
 from mabwiser.mab import MAB, LearningPolicy
 from river import bandit, proba
 
@@ -16,11 +16,15 @@ from river import bandit, proba
 def rate(call, decisions=1):
     call()
     calls, started = 0, time.process_time()
-    while (spent := time.process_time() - started) < 0.3:
+    while (spent := time.process_time() - started) < 0.5:
         for _ in range(more := calls // 4 + 1):
             call()
         calls += more
     return calls * decisions / spent
+
+
+def chance_of_click(samples):
+    return samples[..., 1]
 
 
 def main():
@@ -38,12 +42,13 @@ def main():
 
     batch = np.ones((int(sys.argv[1]), 1), np.int64)
     many = {"MABWiser": rate(lambda: mab.predict(batch), len(batch))}
-    for learner in GammaRegressor, NormalInverseGammaRegressor:
-        options = {"alpha": 1, "beta": 1} if learner is GammaRegressor else {}
-        agent = ContextualAgent([Arm(arm, learner=learner(**options)) for arm in arms], ThompsonSampling())
-        for arm in arms:
-            agent.select_for_update(arm).update(np.ones((len(rewards[arm]), 1), np.int64), np.array(rewards[arm]))
-        many[f"bayesianbandits, {learner.__name__}"] = rate(lambda agent=agent: agent.pull(batch), len(batch))
+    # A Dirichlet distribution over two classes is a Beta.
+    learners = [Arm(arm, reward_function=chance_of_click, learner=DirichletClassifier({0: 1, 1: 1})) for arm in arms]
+    agent = ContextualAgent(learners, ThompsonSampling())
+    for arm in arms:
+        agent.select_for_update(arm).update(np.ones((len(rewards[arm]), 1), np.int64), np.array(rewards[arm]))
+    some = batch[:1000]  # its rate is the same at any size, and a whole batch would take seconds
+    many["bayesianbandits"] = rate(lambda: agent.pull(some), len(some))
     json.dump({"one": one, "many": many}, sys.stdout)
 
 
