@@ -119,6 +119,27 @@ def test_a_feature_that_matters_gives_each_value_its_own_winner_and_the_other_is
         assert (segment.scores.mean.argmax() == 1) == (liking > 1)
 
 
+def test_a_leader_with_most_of_the_traffic_does_not_make_a_feature_seem_to_matter():
+    table = [
+        Shown(arm, 3000 if arm else 200_000, 0.02 * (1 + device) / (1 + arm / 10), values=(device,))
+        for arm, device in product(range(5), range(3))
+    ]
+    beliefs = learned(*[table] * 100, random=np.random.default_rng(4))
+    assert sum(beliefs.feature_spreads(campaign)["f0"] > 0 for campaign in range(100)) <= 5
+
+
+def test_a_feature_is_used_while_in_doubt_but_not_before_there_are_clicks_to_go_by():
+    def of_size(impressions):
+        """At 1,000 impressions, the rates differ by about one standard error."""
+        pairs = product(range(4), range(5))
+        return learned([Shown(a, impressions, 0.02 + 0.004 * (-1) ** (a + v), values=(v,)) for a, v in pairs])
+
+    young, in_doubt = of_size(100), of_size(1000)
+    assert len(young.appeal.arm) == 0
+    assert len(in_doubt.appeal.arm) == 20
+    assert young.feature_spreads(0) == in_doubt.feature_spreads(0) == {"f0": 0}
+
+
 def test_rates_are_for_the_present_mix_of_traffic():
     before = [Shown(0, 10**6, 0.04, 240, (0,)), Shown(0, 10**5, 0.01, 240, (1,))]
     now = [Shown(0, 10**5, 0.04, 0, (0,)), Shown(0, 3 * 10**5, 0.01, 0, (1,))]

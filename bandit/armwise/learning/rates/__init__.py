@@ -36,7 +36,7 @@ class Rates(NamedTuple):
     untried_mean: Floats  # for each campaign
     untried_variance: Floats
     appeal: Appeal
-    appeal_spread: Floats  # campaigns x features; zero for one that is left out
+    appeal_spread: Floats  # campaigns x features; zero for one that has not shown that it matters
     value_effect: Floats  # for each value: what it adds to every arm's log rate
     position_effect: Floats  # campaigns x positions: the same, from the first
 

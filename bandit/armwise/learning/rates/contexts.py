@@ -18,8 +18,9 @@ from armwise.storage.buckets import HOUR
 
 _ROUNDS = 4
 _APPEAL_SCALES = np.array([0, 0.6, 1.3, 3])  # the candidates for a feature's spread of appeal, over the prior's
-_APPEAL_CHANCES = np.array([0.45, 0.45, 0.1])  # of those above zero, if the feature matters
+_APPEAL_CHANCES = np.array([0.4, 0.56, 0.04])  # of those above zero, if the feature matters
 _LEAST_APPEAL = 0.05  # a feature with a smaller spread is left out
+_CONVINCED = 0.75  # the chance at which reports say that a feature matters
 _BUCKET_WORTH = 50.0  # events; how firmly an arm in one time bucket is held to the arm's rate and the bucket's
 _PRESENT_HOURS = 24  # the age at which traffic weighs 1/e in the present mix
 _MOST_PAIRS = 20_000  # of arms and values, for one feature of one campaign; the rarest values go without appeal
@@ -42,7 +43,7 @@ class Effects(NamedTuple):
     mix: Floats  # for each row of `by_arm`: how many present trials one of its trials is worth
     mix_variance: Floats  # for each arm: of the log of that
     appeal: Appeal
-    appeal_spread: Floats  # campaigns x features; zero for one that is left out
+    appeal_spread: Floats  # campaigns x features; zero for one that has not shown that it matters
     value_effect: Floats  # for each value: what it adds to every arm's log rate
     position_effect: Floats  # campaigns x positions: the same
 
@@ -133,15 +134,22 @@ def _factors(names: Names, arm: Ints, context: Ints, events: Floats) -> dict[int
 
 
 def _learn_appeal(features: list[Factor], priors: Priors) -> None:
-    """Give each feature its posterior mean spread of appeal. Where one feature matters, the others are likelier to."""
-    spreads = priors.appeal * _APPEAL_SCALES
+    """Give each feature its posterior mean variance of appeal. Where one feature matters, the others are likelier to.
+
+    A feature is used while it is still in doubt, since arms that are shown to different values are what settles it.
+    """
+    variances = (priors.appeal * _APPEAL_SCALES) ** 2
     chances = np.array([1 - priors.each_matters, *priors.each_matters * _APPEAL_CHANCES])[:, None]
-    likelihoods = [feature.log_likelihoods(spreads**2) for feature in features]
+    likelihoods = [np.array([feature.log_likelihood(variance) for variance in variances]) for feature in features]
     log_odds = [likelihood - likelihood[0] + np.log(chances) for likelihood in likelihoods]
     none_to_some = np.log(1 / priors.any_matter - 1) - sum(np.logaddexp.reduce(odds) for odds in log_odds)
+    any_matter = np.exp(-np.logaddexp(0, none_to_some))
     for feature, odds in zip(features, log_odds, strict=True):
-        spread = spreads @ posterior_weights(odds) * np.exp(-np.logaddexp(0, none_to_some))
-        feature.appeal_variance = spread**2 * (feature.varies & (spread > _LEAST_APPEAL))
+        weights = posterior_weights(odds) * any_matter * feature.varies
+        variance = variances @ weights
+        measurable = variance * feature.events > 1  # so that a campaign with few events keeps a small model
+        feature.appeal_variance = variance * (measurable & (variance > _LEAST_APPEAL**2))
+        feature.matters = weights[1:].sum(axis=0) > _CONVINCED
 
 
 def _centre(factors: list[Factor], recent: Floats, cell_owner: Ints, names: Names) -> Floats:
@@ -165,7 +173,7 @@ def _effects(names: Names, factors: dict[int, Factor], mix: Floats) -> Effects:
         elif number != _ELIGIBLE:
             recorded = factor.label > 0
             values[(names.values.bounds[factor.owner] + factor.label - 1)[recorded]] = np.log(factor.effect[recorded])
-            spreads[:, number] = np.sqrt(factor.appeal_variance)
+            spreads[:, number] = np.sqrt(factor.appeal_variance) * factor.matters
             appeal.append(_appeal(names, factor))
     return Effects(
         mix, mix_variance, Appeal._make(map(np.concatenate, zip(*appeal, strict=True))), spreads, values, positions

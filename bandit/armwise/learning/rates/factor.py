@@ -37,7 +37,9 @@ class Factor:
         self.share = np.zeros(len(values))  # of the events that the present mix of traffic earns
 
         # For each campaign
+        self.events = self._by_campaign(self._by_value(self._events))
         self.appeal_variance = np.zeros(campaigns)
+        self.matters = np.zeros(campaigns, np.bool_)  # whether the counts have shown that there is appeal
         self._worth = np.full(campaigns, _EFFECT_SPREAD**-2)
         self.varies = np.bincount(self.owner, minlength=campaigns) > 1
 
@@ -59,23 +61,25 @@ class Factor:
         self._appeal = (1 + self._pair_variance * self._events) * self._trust(self._expected)
         return quality
 
-    def log_likelihoods(self, variances: Floats) -> Floats:
-        """Of each candidate variance of appeal in each campaign, with effects and quality integrated out."""
-        surprise, worth, quality = self._events - self._expected, self._worth[self.owner], self._quality
-        log_odds = np.zeros((len(variances), self._campaigns))
-        for odds, variance in zip(log_odds, variances, strict=True):
-            trust = 1 / (1 + variance * self._expected)
-            score, weight = trust * surprise, trust * self._expected
-            value_score, value_weight = (
-                self._by_value(score) - worth * (self.effect - 1),
-                self._by_value(weight) + worth,
-            )
-            arm_score = self._by_arm(score - weight * (value_score / value_weight)[self._value])
-            arm_score, arm_weight = arm_score - ARM_WORTH * (quality - 1), self._by_arm(weight) + ARM_WORTH
-            pairs = self._by_value(variance * score * surprise + np.log(trust))
-            odds += self._by_campaign(pairs + value_score**2 / value_weight - np.log(value_weight)) / 2
-            odds += sum_by(self._arm_owner, arm_score**2 / arm_weight - np.log(arm_weight), self._campaigns) / 2
-        return log_odds * self.varies
+    def log_likelihood(self, variance: float) -> Floats:
+        """Of a variance of appeal, for each campaign, with effects and quality integrated out by Laplace's method."""
+        surprise, worth = self._events - self._expected, self._worth[self.owner]
+        trust = 1 / (1 + variance * self._expected)
+        score, weight = trust * surprise, trust * self._expected
+        value_score, value_weight = self._by_value(score) - worth * (self.effect - 1), self._by_value(weight) + worth
+        arm_score = self._by_arm(score - weight * (value_score / value_weight)[self._value])
+        arm_score, arm_weight = arm_score - ARM_WORTH * (self._quality - 1), self._by_arm(weight) + ARM_WORTH
+
+        pairs = self._by_value(variance * score * surprise + np.log(trust))
+        values = self._by_campaign(pairs + value_score**2 / value_weight - np.log(value_weight))
+        arms = sum_by(self._arm_owner, arm_score**2 / arm_weight - np.log(arm_weight), self._campaigns)
+
+        # Raising every arm and lowering every value changes no rate, so only the priors fix that direction. The two
+        # determinants above count it as measured, which would make any feature seem to matter once counts are large.
+        measured = (1 - ARM_WORTH / arm_weight)[self._arm] * (1 - worth / value_weight)[self._value]
+        unmeasured, total = (self._by_campaign(self._by_value(w)) + TINY for w in (weight * (1 - measured), weight))
+        log_likelihood: Floats = (values + arms - np.log(unmeasured / total)) / 2 * self.varies
+        return log_likelihood
 
     def centre(self, cell_shares: Floats) -> Floats:
         """Measure effects and appeal from their means on the present mix. Returns each arm's mean appeal."""

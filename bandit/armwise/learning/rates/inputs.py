@@ -43,6 +43,6 @@ class Priors:
     shock: float = 0.35  # of a sudden change in the level
     shocks_a_day: float = 0.02
     appeal: float = 0.15  # of an arm's appeal among the values of a feature that matters
-    any_matter: float = 0.33  # the chance that any of a campaign's features does
+    any_matter: float = 0.6  # the chance that any of a campaign's features does
     each_matters: float = 0.6  # and then, that a given one does
     clicks: bool = True  # a trial earns at most one event, and a campaign's `prior` applies
