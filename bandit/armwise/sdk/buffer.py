@@ -21,7 +21,8 @@ from armwise.schema.events import Impression
 from armwise.storage.log import Position
 
 _MOST_UNENCODED = 256
-_USUAL_LINE_BYTES = 200  # without a list of eligible arms
+_PIECE_BYTES = MAX_RECORD_BYTES // 10
+_USUAL_LINE_BYTES = 150  # without a list of eligible arms
 
 _campaign_of = attrgetter("campaign")
 _encode_lines = Encoder().encode_lines
@@ -32,7 +33,7 @@ class BufferedRecord:
     lines: bytearray = field(default_factory=bytearray)  # each ends in a newline
     count: int = 0
     since: float = field(default_factory=time.monotonic)
-    hurried: bool = False
+    urgent: bool = False  # whether it has a line from `add_urgent`
     sending: Future[Position] | None = None
     waiters: list[Future[None]] = field(default_factory=list)
 
@@ -43,7 +44,7 @@ class BufferedRecord:
     def split(self) -> "BufferedRecord":
         """Give up about the first half of several lines."""
         cut = max(self.lines.rfind(b"\n", 0, self.size // 2), self.lines.find(b"\n")) + 1
-        first = BufferedRecord(self.lines[:cut], self.lines.count(b"\n", 0, cut), self.since)
+        first = BufferedRecord(self.lines[:cut], self.lines.count(b"\n", 0, cut), self.since, self.urgent)
         self.lines, self.count = self.lines[cut:], self.count - first.count
         return first
 
@@ -72,11 +73,11 @@ class Buffer:
 
     @property
     def dropped(self) -> int:
-        with self._settled():
+        with self._lock_when_encoded():
             return self._dropped
 
     def count(self) -> int:
-        with self._settled():
+        with self._lock_when_encoded():
             return sum(record.count for queue in self._queues.values() for record in queue)
 
     def positions(self) -> list[Position]:
@@ -85,7 +86,7 @@ class Buffer:
             return [Position(*position) for position in self._positions.items()]
 
     def queues(self) -> list[tuple[str, Queue]]:
-        with self._settled():
+        with self._lock_when_encoded():
             return list(self._queues.items())
 
     def add_impression(self, impression: Impression) -> None:
@@ -100,32 +101,32 @@ class Buffer:
                 self._encode_noted()
 
     def add_impressions(self, campaign: str, impressions: Iterator[Impression], eligible_bytes: int) -> None:
-        """Encode them about a record at a time, so that a huge batch never takes much more than the buffer's room."""
-        at_once = MAX_RECORD_BYTES // (eligible_bytes + _USUAL_LINE_BYTES) + 1
+        """Encode them in pieces that are much smaller than a record, so that each record is nearly full."""
+        at_once = _PIECE_BYTES // (eligible_bytes + _USUAL_LINE_BYTES) + 1
         while some := list(islice(impressions, at_once)):
             lines = _encode_lines(some)
-            with self._settled():
+            with self._lock_when_encoded():
                 self._on_event()
                 self._add(campaign, lines, len(some))
 
     def add_urgent(self, campaign: str, line: bytes) -> None:
         """Add a line that should be sent without waiting for others to join it."""
-        with self._settled():
+        with self._lock_when_encoded():
             self._on_event()
             self._add(campaign, line + b"\n", 1)
             if record := self._filling.get(campaign):
-                record.hurried = True
+                record.urgent = True
 
     def deliveries(self) -> list[Future[None]]:
         """Futures that end once Kafka has what has been added so far, or has refused it."""
         futures = []
-        with self._settled():
+        with self._lock_when_encoded():
             for queue in self._queues.values():
                 futures.append(future := Future[None]())
                 queue[-1].waiters.append(future)
         return futures
 
-    def is_urgent(self, queue: Queue) -> bool:
+    def is_awaited_or_long(self, queue: Queue) -> bool:
         """Whether somebody waits for the queue, or records are piling up in it."""
         with self._lock:
             return len(queue) > 2 or any(record.waiters for record in queue)
@@ -167,15 +168,15 @@ class Buffer:
 
     def abandon(self, error: ArmwiseError) -> None:
         """Drop everything."""
-        with self._settled():
+        with self._lock_when_encoded():
             records = [record for queue in self._queues.values() for record in queue]
             self._queues, self._filling = {}, {}
             self._room += sum(record.size for record in records)
             self._dropped += sum(record.count for record in records)
             _fail_waiters(records, error)
 
-    def _settled(self) -> threading.Lock:
-        """The lock, for a caller that must see all impressions so far in the queues."""
+    def _lock_when_encoded(self) -> threading.Lock:
+        """Encode the impressions that have been noted, so that they are in the queues, and return the lock."""
         if self._unencoded:
             with self._lock:
                 self._encode_noted()

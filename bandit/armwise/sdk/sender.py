@@ -109,7 +109,7 @@ class Sender:
             self._settle(campaign, queue)
 
     def _answered(self, batch: Queues) -> None:
-        if any(map(self._buffer.is_urgent, batch.values())):
+        if any(map(self._buffer.is_awaited_or_long, batch.values())):
             self._wake.set()
 
     def _settle(self, campaign: str, queue: Queue) -> None:
@@ -146,10 +146,12 @@ class Sender:
 
 def _is_due(queue: Queue) -> bool:
     record = queue[0]
-    return record.hurried or bool(record.waiters) or len(queue) > 1 or time.monotonic() - record.since > _LINGER
+    return record.urgent or bool(record.waiters) or len(queue) > 1 or time.monotonic() - record.since > _LINGER
 
 
-def _value(record: BufferedRecord) -> bytes | bytearray:
-    held = time.monotonic() - record.since > _HELD
-    value = record.lines[:-1]
-    return _LOGGED_TIME.sub(b',"ts":', value) if held else value
+def _value(record: BufferedRecord) -> bytes | memoryview:
+    """The record's lines without the last newline. Only an urgent line can be `untimed`."""
+    value = memoryview(record.lines)[:-1]
+    if record.urgent and time.monotonic() - record.since > _HELD:
+        return _LOGGED_TIME.sub(b',"ts":', value)
+    return value
