@@ -1,13 +1,15 @@
 """The ad server and its users. It has no clock: it is told when to show ads and when to report clicks."""
 
 from collections import deque
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from armwise import Client
 from armwise.arrays import Bools, Ints
 from armwise_producer.replay.plan import Plan
+
+RoundNumbers = TypeVar("RoundNumbers", int, Ints)
 
 
 class Rounds(NamedTuple):
@@ -24,7 +26,7 @@ class AdServer:
         self._columns = {arm: column for column, arm in enumerate(plan.matrix.arms)}
         self._chunks = plan.users()
         self._users: Bools = np.empty((0, 0), np.bool_)
-        self._clicks: deque[tuple[int, str, int]] = deque()  # each one's round, id and `ts`, until it is reported
+        self._clicks: deque[tuple[int, str]] = deque()  # the round and id of each that has not been reported
 
     @property
     def holds_clicks(self) -> bool:
@@ -32,15 +34,12 @@ class AdServer:
 
     def show(self, count: int) -> Rounds:
         """Choose and log an arm for each of the next `count` users, of whom there must be at least one."""
-        users, plan = self._next_users(count), self._plan
-        rounds = np.arange(self.played, self.played + count)
-        context = {name: values[self.played : self.played + count] for name, values in plan.context.items()}
-        decisions = self._client.choose_many(plan.campaign, count, context=context or None, ts=self._time_of(rounds))
-        chosen = np.array([self._columns.get(arm, -1) for arm in decisions.arms])
+        users, first = self._next_users(count), self.played
+        ids, arms = self._choose(range(first, first + count))
+        chosen = np.array([self._columns.get(arm, -1) for arm in arms])
         clicked = users[np.arange(count), chosen] & (chosen >= 0)
-        if hits := clicked.nonzero()[0].tolist():
-            ids, due = decisions.ids, rounds[clicked] + plan.delay
-            self._clicks += zip(due.tolist(), [ids[hit] for hit in hits], self._time_of(due).tolist(), strict=True)
+        for hit in clicked.nonzero()[0].tolist():
+            self._clicks.append((first + hit + self._plan.delay, ids[hit]))
         self.played += count
         return Rounds(chosen, clicked)
 
@@ -49,11 +48,23 @@ class AdServer:
         batched = rounds_past - rounds_past % self._plan.click_batch
         held = len(self._clicks)
         while self._clicks and self._clicks[0][0] < batched:
-            _, impression, ts = self._clicks.popleft()
-            self._client.click(self._plan.campaign, impression, ts=ts)
+            due, impression = self._clicks.popleft()
+            self._client.click(self._plan.campaign, impression, ts=self._time_of(due))
         return len(self._clicks) < held
 
-    def _time_of(self, rounds: Ints) -> Ints:
+    def _choose(self, rounds: range) -> tuple[list[str], list[str]]:
+        """The id and the arm of each round's impression."""
+        campaign, first = self._plan.campaign, rounds.start
+        if len(rounds) == 1:  # as in lockstep, where a batch's fixed cost would be most of the round's
+            one = {name: values[first] for name, values in self._plan.context.items()}
+            decision = self._client.choose(campaign, context=one, ts=self._time_of(first))
+            return [decision.id], [decision.arm]
+        context = {name: values[first : rounds.stop] for name, values in self._plan.context.items()}
+        times = self._time_of(np.arange(first, rounds.stop))
+        decisions = self._client.choose_many(campaign, len(rounds), context=context, ts=times)
+        return decisions.ids, decisions.arms
+
+    def _time_of(self, rounds: RoundNumbers) -> RoundNumbers:
         return self._start_ms + rounds * 1000 // self._plan.rate
 
     def _next_users(self, count: int) -> Bools:

@@ -9,7 +9,7 @@ from armwise_producer.replay.ad_server import AdServer, Rounds
 from armwise_producer.replay.plan import Plan
 from armwise_producer.replay.waiting import Wait
 
-_STEP_SHARE = 0.02  # the rounds played on one model, as a share of those that it has learned from
+_STEP_SHARE = 0.05  # the rounds played on one model, as a share of those that it has learned from
 _LONGEST_STEP = 20_000
 _TICK_SECONDS = 0.05
 
