@@ -30,7 +30,7 @@ csv.field_size_limit(max(csv.field_size_limit(), 3 * text.MAX_LINE))  # more tha
 
 
 class DelimitedSheet:
-    def __init__(self, file: text.TextFile, start: str, notes: list[str], separator: str | None) -> None:
+    def __init__(self, file: text.TextFile, start: str, notes: list[str], separator: str | None = None) -> None:
         self.name, self._file, self._notes = file.name, file, notes
         lines = list(islice(io.StringIO(start), 10 * HEAD_ROWS))
         if stated := _STATED_SEPARATOR.match(start):
