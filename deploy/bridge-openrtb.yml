@@ -8,7 +8,7 @@ impressions:
   campaign: response.seatbid.bid.cid
   id: [request.id, response.seatbid.bid.impid]
   arm: response.seatbid.bid.crid
-  context:  # each counts once the campaign lists it under `features`
+  context:  # each is sent only if the campaign lists it under `features`
     device: request.device.devicetype?
     country: request.device.geo.country?
 

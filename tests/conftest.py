@@ -12,8 +12,9 @@ from tests.commands import Armwise
 from tests.servers import wait_until
 from tests.servers.common import common_servers, namespaces
 
-hypothesis.settings.register_profile("quick", derandomize=True, max_examples=50, deadline=None, database=None)
-hypothesis.settings.register_profile("thorough", max_examples=2000, derandomize=False, deadline=None)
+untimed = hypothesis.settings(deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow])
+hypothesis.settings.register_profile("quick", untimed, derandomize=True, max_examples=50, database=None)
+hypothesis.settings.register_profile("thorough", untimed, max_examples=2000, derandomize=False)
 hypothesis.settings.load_profile("quick")
 
 

@@ -1,4 +1,4 @@
-# The bridges share the source topics' partitions. They need no Redis.
+# The bridges share the source topics' partitions. They need Redis only where the bridge file maps `context`.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -22,6 +22,7 @@ spec:
           envFrom:
             - configMapRef: {name: armwise}
             - secretRef: {name: armwise-kafka}
+            - secretRef: {name: armwise-redis, optional: true}
             - secretRef: {name: armwise-bridge, optional: true}
           volumeMounts: [{name: bridge-file, mountPath: /etc/armwise, readOnly: true}]
           ports: [{name: metrics, containerPort: 9100}]

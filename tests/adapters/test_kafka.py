@@ -40,6 +40,7 @@ def test_many_can_create_the_topics_at_once_and_use_them_straight_away(settings,
     events, rejected, checkpoints = (config_of(admin, topic) for topic in logs[0].topics[:3])
     assert events["message.timestamp.type"] == "LogAppendTime"
     assert events["retention.ms"] == rejected["retention.ms"] == "172800000"
+    assert events["segment.ms"] == rejected["segment.ms"] == "86400000"
     assert (checkpoints["cleanup.policy"], checkpoints["segment.ms"]) == ("compact", "3600000")
 
 

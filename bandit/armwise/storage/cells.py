@@ -62,3 +62,7 @@ def with_generation(cells: Cells, generation: Cells | int) -> Cells:
 
 def in_all_contexts(cells: Cells) -> Cells:
     return cells | ALL_CONTEXTS << _SOURCE_BITS
+
+
+def in_plain_context(cells: Cells) -> Cells:
+    return cells & ~(ALL_CONTEXTS << _SOURCE_BITS)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armwise.arrays import Bools, Floats, Ints
+from armwise.arrays import Bools, Floats, Ints, differs_from_last
 from armwise.storage import buckets, cells
 
 
@@ -97,12 +97,22 @@ def for_cell_and_arm(rows: Rows) -> Rows:
 
 
 def impressions(cell: Ints, ts: Ints, clocks: Ints | int = 0) -> Rows:
-    """There are many, so most of those that share a cell and a fine bucket are added up straight away.
+    """There are many, so most of those that share a row are added up straight away.
 
-    Without their campaigns' `clocks`, the buckets are single ticks. A hash table finds for each impression one that
-    stands for its group. Where two groups collide, the impressions of one stay apart, and merging adds them up later.
+    Without their campaigns' `clocks`, the fine buckets are single ticks.
     """
-    time = buckets.fine_start(ts, clocks)
+    for_arm = _mostly_merged(cells.in_all_contexts(cell), ts, buckets.fine_start(ts, clocks))
+    if not cells.context_of(cell).any():  # each arm has one cell, so its rows serve for both
+        return Rows.joined([for_arm, for_arm._replace(cell=cells.in_plain_context(for_arm.cell))])
+    return Rows.joined([for_arm, _mostly_merged(cell, ts, ts - ts % buckets.HOUR)])
+
+
+def _mostly_merged(cell: Ints, ts: Ints, time: Ints) -> Rows:
+    """Impressions, grouped by cell and `time`.
+
+    A hash table finds for each impression one that stands for its group. Where two groups collide, the impressions of
+    one stay apart, and merging adds them up later.
+    """
     bits, each = len(ts).bit_length() + 1, np.arange(len(ts))
     slot = ((cell * _SCRAMBLE + time) * _SCRAMBLE >> 64 - bits) & (1 << bits) - 1
     table = np.empty(1 << bits, np.int64)
@@ -113,7 +123,7 @@ def impressions(cell: Ints, ts: Ints, clocks: Ints | int = 0) -> Rows:
     leaders, after = np.flatnonzero(leader == each), (ts - time).astype(np.float64)
     rows = Rows.of(cell[leaders], Measure.IMPRESSIONS, time[leaders], np.bincount(leader)[leaders])
     rows.time_sum[:], rows.time_squares[:] = (np.bincount(leader, moment)[leaders] for moment in (after, after * after))
-    return for_cell_and_arm(rows)
+    return rows
 
 
 def clicks(cell: Ints, ts: Ints, delays: Ints) -> Rows:
@@ -148,16 +158,19 @@ def merged(rows: Rows, clocks: Ints) -> Rows:
     # A size's bucket is told by its float's exponent and first three bits.
     bucket = np.where(rows.is_timed, buckets.tick_of(rows.time), rows.time.astype(np.float64).view(np.int64) >> 49)
     order, firsts = _groups(rows.cell, rows.measure << 33 | bucket)
-    rows = rows.take(order)
     if (size := np.abs(rows.value).astype(np.float64)).sum() > _LARGE_VALUE:
-        crossings = np.flatnonzero(np.diff(size.cumsum() // _LARGE_VALUE, prepend=0))
+        crossings = np.flatnonzero(np.diff(size[order].cumsum() // _LARGE_VALUE, prepend=0))
         firsts = np.union1d(firsts, np.minimum([crossings, crossings + 1], len(size) - 1))
-    return Rows._make([*(key[firsts] for key in rows[:3]), *(np.add.reduceat(total, firsts) for total in rows[3:])])
+    sums = (np.add.reduceat(total[order], firsts) for total in rows[3:])
+    return Rows._make([*(key[order[firsts]] for key in rows[:3]), *sums])
 
 
 def totals(rows: Rows) -> Iterator[tuple[int, int, int, int, int]]:
-    """For each generation, arm and timed measure that has rows: those three, the net count, and the exact net value."""
-    rows = rows.take(rows.is_timed & ~rows.is_for_arm).net()
+    """For each generation, arm and timed measure that has rows: those three, the net count, and the exact net value.
+
+    Every event has two rows, so give it either those for arms or those for cells.
+    """
+    rows = rows.take(rows.is_timed).net()
     order, firsts = _groups(cells.generation_and_arm(rows.cell), rows.measure)
     cell, values = rows.cell[order[firsts]], rows.value[order].astype(object if rows.value.any() else np.int64)
     sums = np.add.reduceat(rows.counts[order], firsts), np.add.reduceat(values, firsts)
@@ -168,13 +181,6 @@ def totals(rows: Rows) -> Iterator[tuple[int, int, int, int, int]]:
 def _groups(cell: Ints, minor: Ints) -> tuple[Ints, Ints]:
     """The order that sorts by cell and then by a number of up to 37 bits, and where in it each distinct pair starts."""
     by_cell = cell.argsort()
-    keys = _differs(cell[by_cell]).cumsum() << 37 | minor[by_cell]
-    by_key = keys.argsort()
-    return by_cell[by_key], _differs(keys[by_key]).nonzero()[0]
-
-
-def _differs(numbers: Ints) -> Bools:
-    """Whether each is the first, or differs from the one before."""
-    differs = np.ones(len(numbers), np.bool_)
-    differs[1:] = numbers[1:] != numbers[:-1]
-    return differs
+    keys = differs_from_last(cell[by_cell]).cumsum() << 37 | minor[by_cell]
+    by_key = keys.argsort(kind="stable")  # which is quick on what is nearly in order
+    return by_cell[by_key], differs_from_last(keys[by_key]).nonzero()[0]

@@ -28,21 +28,20 @@ class Bundle(NamedTuple):
 
 def route(batch: Batch, head: Head) -> tuple[Batch, list[Bundle]]:
     """Split a batch into what is at home here, and records for the other partitions."""
-    names = [item.campaign for item in batch.events] + [control.campaign for control in batch.controls.values()]
     here = batch.lines.partition
-    home_by_name = {name: home_of(name, head.homes) for name in set(names)}
-    if set(home_by_name.values()) <= {here}:
+    control_homes = {row: home_of(control.campaign, head.homes) for row, control in batch.controls.items()}
+    homes = np.append(batch.labels.homes(batch.arms), np.fromiter(control_homes.values(), np.int64))
+    if (homes == here).all():
         return batch, []
 
-    home = np.fromiter(map(home_by_name.__getitem__, names), np.int64, len(names))
-    rows = np.concatenate([batch.rows, np.fromiter(batch.controls, np.int64)])
+    rows = np.append(batch.rows, np.fromiter(control_homes, np.int64))
     bundles = [
-        Bundle(other, value)
-        for other in set(home_by_name.values()) - {here}
-        for value in _bundle(batch.lines, np.sort(rows[home == other]), head)
+        Bundle(home, value)
+        for home in np.flatnonzero(np.bincount(homes[homes != here])).tolist()
+        for value in _bundle(batch.lines, np.sort(rows[homes == home]), head)
     ]
-    controls = {row: control for row, control in batch.controls.items() if home_by_name[control.campaign] == here}
-    return replace(batch.where(home[: len(batch.events)] == here), controls=controls), bundles
+    controls = {row: control for row, control in batch.controls.items() if control_homes[row] == here}
+    return replace(batch.where(homes[: len(batch)] == here), controls=controls), bundles
 
 
 def _bundle(lines: Lines, rows: Ints, head: Head) -> Iterator[bytes]:

@@ -32,14 +32,16 @@ class ContextRegistry:
     def number(self, position: int, eligible: int, values: Iterable[tuple[str, str]]) -> int:
         numbers = (*map(self._value_number, values), *_NO_VALUES)[: limits.MAX_FEATURES]
         context: _Context = (position, eligible, *numbers)
-        if eligible and context not in self._numbers and len(self) >= limits.MAX_CONTEXTS // 2:
+        if (known := self._numbers.get(context)) is not None:
+            return known
+        size = len(self._numbers)
+        if eligible and size >= limits.MAX_CONTEXTS // 2:
             context = (position, layout.OTHER_SET, *numbers)
-        if context not in self._numbers and len(self) >= limits.MAX_CONTEXTS:
+        if size >= limits.MAX_CONTEXTS and context not in self._numbers:
             context = (position, 0, *_NO_VALUES)
-        if context not in self._numbers:
-            self._numbers[context] = len(self)
+        if (number := self._numbers.setdefault(context, size)) == size:
             self.packed += _PACKED.pack(*context)
-        return self._numbers[context]
+        return number
 
     def _value_number(self, value: tuple[str, str]) -> int:
         feature, text = value

@@ -14,8 +14,8 @@ from armwise.storage import cells, counts, layout
 from armwise.storage.counts import Measure, Rows
 from armwise.storage.layout import Change
 from armwise_consumer.join.campaign import DEFAULTS, CampaignState
+from armwise_consumer.join.cell_numbers import CellNumbers
 from armwise_consumer.join.counts import Counts
-from armwise_consumer.join.labels import Labels
 from armwise_consumer.join.registry import NO_CAMPAIGN, CampaignRegistry
 
 _HISTORY_LENGTH = 200
@@ -23,8 +23,8 @@ _NAMES_IN_HISTORY = 20
 
 
 class Controls:
-    def __init__(self, registry: CampaignRegistry, labels: Labels, totals: Counts) -> None:
-        self._registry, self._labels, self._counts = registry, labels, totals
+    def __init__(self, registry: CampaignRegistry, cell_numbers: CellNumbers, totals: Counts) -> None:
+        self._registry, self._cell_numbers, self._counts = registry, cell_numbers, totals
         self.changed_campaigns: set[str] = set()  # the next commit must publish or withdraw their models
 
     def apply(self, control: Control, log_time: int) -> None:
@@ -44,7 +44,7 @@ class Controls:
                     campaign.name, log_time + int(self._registry.columns.lifetime[[campaign.row, NO_CAMPAIGN]].max())
                 )
                 self._registry.remove(campaign)
-                self._labels.forget()
+                self._cell_numbers.forget()
             case Refit() if campaign:
                 pass
             case _:
@@ -60,13 +60,13 @@ class Controls:
         campaign = self._registry.admit(change.campaign, new.arms, declared=True)
         self._registry.configure(campaign, new)
         if new.features != old.features:
-            self._labels.forget()
+            self._cell_numbers.forget()
         if new != old or not revision:
             self._record(campaign, Change(log_time, action, change.by, _differences(old, new)))
 
     def _reset(self, old: CampaignState, reset: Reset, log_time: int) -> None:
         self._registry.remove(old)
-        self._labels.forget()
+        self._cell_numbers.forget()
         campaign = self._registry.admit(old.name, old.settings.arms, declared=True)
         self._registry.configure(campaign, old.settings)
         campaign.history, campaign.summary.revision = old.history, old.summary.revision
@@ -75,7 +75,7 @@ class Controls:
     def _remove_arms(self, campaign: CampaignState, removal: RemoveArms, log_time: int) -> None:
         if arms := sorted(set(removal.arms).intersection(campaign.arms).difference(campaign.settings.arms)):
             self._counts.remove_arms(campaign, arms)
-            self._labels.forget()
+            self._cell_numbers.forget()
             self._record(campaign, Change(log_time, "remove", removal.by, detail=", ".join(_first_few(arms))))
 
     def _import(self, campaign: CampaignState | None, totals: Totals, log_time: int) -> None:

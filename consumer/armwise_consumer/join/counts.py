@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from armwise.arrays import Ints
+from armwise.arrays import Ints, differs_from_last
 from armwise.storage import buckets, cells, counts, layout, packing
 from armwise.storage.counts import Measure, Rows
 from armwise.storage.store import Command
@@ -83,7 +83,7 @@ class Counts:
                 writes.append(("APPEND", layout.RECENT + campaign.name, [packed]))
         for start in range(0, len(to_merge), _CAMPAIGNS_AT_ONCE):
             writes += self._merge(to_merge[start : start + _CAMPAIGNS_AT_ONCE])
-        return writes, self._add_to_totals(rows)
+        return writes, self._add_to_totals(rows.take(np.flatnonzero(rows.is_for_arm)))
 
     def _merged(self, rows: Rows) -> Rows:
         """Without the rows of generations that have ended and of arms that have been removed."""
@@ -95,13 +95,14 @@ class Counts:
             rows, row = rows.take(present), row[present]
         rows = counts.merged(rows, columns.bucket_clock[row])
 
-        arms, which = np.unique(cells.generation_and_arm(rows.cell), return_index=True)
+        arms = cells.generation_and_arm(rows.cell)
+        which = np.flatnonzero(differs_from_last(arms))
         generations, numbers = cells.generation_of(rows.cell[which]).tolist(), cells.arm_of(rows.cell[which]).tolist()
         known = [
             number == cells.NO_ARM or number in registry.by_generation[generation].totals
             for generation, number in zip(generations, numbers, strict=True)
         ]
-        return rows if all(known) else rows.take(np.isin(cells.generation_and_arm(rows.cell), arms[known]))
+        return rows if all(known) else rows.take(np.isin(arms, arms[which][known]))
 
     def _merge(self, campaigns: Sequence[CampaignState]) -> list[Command]:
         """Merge recent rows into the rest, and set aside the hourly ones that learning no longer reads."""
@@ -149,7 +150,8 @@ class Counts:
         stored = [_totals_of(campaign) for campaign in campaigns]
         for summary in (campaign.summary for campaign in campaigns):
             summary.impressions = summary.clicks = summary.conversions = summary.revenue = summary.fallbacks = 0
-        self._add_to_totals(_rows_of(campaigns))
+        rows = _rows_of(campaigns)
+        self._add_to_totals(rows.take(~rows.is_for_arm))  # the old rows for arms have been set aside
         if stored != [_totals_of(campaign) for campaign in campaigns]:
             raise ValueError("a campaign's counts disagree with its summary")
 

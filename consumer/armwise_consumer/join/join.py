@@ -16,7 +16,6 @@ from collections import Counter
 from typing import NamedTuple, cast
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from armwise.arrays import Bools, Ints
 from armwise.errors import ArmwiseError
@@ -31,10 +30,10 @@ from armwise_consumer.ingest.rejects import UNMATCHED, Reason, Rejects
 from armwise_consumer.join import deadlines
 from armwise_consumer.join.campaign import CampaignState
 from armwise_consumer.join.campaign_writes import campaign_writes
+from armwise_consumer.join.cell_numbers import REFUSED, CellNumbers
 from armwise_consumer.join.controls import Controls
 from armwise_consumer.join.counts import Counts
 from armwise_consumer.join.deleted import DeletedNames
-from armwise_consumer.join.labels import REFUSED, Labels
 from armwise_consumer.join.observer import Observer
 from armwise_consumer.join.open import Opened, OpenImpressions
 from armwise_consumer.join.outcomes import OutcomeJoin, Outcomes
@@ -72,8 +71,8 @@ class Join:
         campaigns = [CampaignState.load(name, campaign) for name, campaign in saved.campaigns.items()]
         self.registry = CampaignRegistry(saved.head, campaigns, DeletedNames(saved.deleted))
         self.counts = Counts(self.registry)
-        self._labels = Labels(self.registry)
-        self.controls = Controls(self.registry, self._labels, self.counts)
+        self._cell_numbers = CellNumbers(self.registry)
+        self.controls = Controls(self.registry, self._cell_numbers, self.counts)
         self._tables = {name: ExpiringTable(name, table) for name, table in saved.tables.items()}
         self.open = OpenImpressions(self._tables[layout.OPEN], ColdImpressions(saved.segments, read))
         clicked, orders = self._tables[layout.CLICKED], self._tables[layout.ORDERS]
@@ -95,7 +94,7 @@ class Join:
             else:
                 self._observer.steered(int(lines.log_times[row]))
             start = end
-        self._apply_events(batch.between(start, len(batch.events)))
+        self._apply_events(batch.between(start, len(batch)))
         self._expire(int(lines.log_times[-1]))
 
     def report_unmatched(self) -> None:
@@ -129,12 +128,12 @@ class Join:
 
     def _apply_events(self, batch: Batch) -> None:
         # An impression's cell depends on whether its campaign is among the deleted, so cut there before naming cells.
-        while batch.events:
+        while batch:
             log_times = batch.lines.log_times[batch.rows]
             self._expire(int(log_times[0]))
             end = int(np.searchsorted(log_times, self.registry.deleted.next_deadline()))
             self._apply_runs(batch.between(0, end))
-            batch = batch.between(end, len(batch.events))
+            batch = batch.between(end, len(batch))
 
     def _apply_runs(self, batch: Batch) -> None:
         rest = self._columns(batch)
@@ -146,7 +145,7 @@ class Join:
             rest = rest.take(slice(end, None))
 
     def _columns(self, batch: Batch) -> Columns:
-        columns, numbers = self.registry.columns, self._labels.numbers(batch.events)
+        columns, numbers = self.registry.columns, self._cell_numbers.of(batch)
         for index in np.flatnonzero(numbers == REFUSED).tolist():
             detail = "events can start no more campaigns or arms here; declare a real one with `armwise campaign`"
             self._rejects.add(*batch.source(index), Reason.OVER_LIMIT, detail)
@@ -155,14 +154,11 @@ class Join:
         campaign = np.where(is_outcome, ~numbers * (numbers != REFUSED), cells.generation_of(numbers))
         salt = columns.salt[campaign]
         for index in np.flatnonzero(campaign == NO_CAMPAIGN).tolist():
-            salt[index] = salt_of(batch.events[index].campaign)
-        ids = np.fromiter(
-            map(xxh3_64_intdigest, [event.id.encode() for event in batch.events]), np.uint64, len(numbers)
-        )
+            salt[index] = salt_of(batch.campaign(index))
         log_time, lifetime = batch.lines.log_times[batch.rows], columns.lifetime[campaign]
         all_columns = Columns(
             event=np.arange(len(numbers)),
-            key=ids.view(np.int64) ^ salt,
+            key=batch.ids ^ salt,
             campaign=campaign,
             cell=np.where(is_outcome, -1, cells.with_generation(numbers, columns.generation[campaign])),
             ts=batch.ts,
@@ -216,13 +212,13 @@ class Join:
     def _may_be_repeats(self, run: Columns, batch: Batch) -> Bools:
         """The impressions that are as old as one that has expired, and are not marked as a backfill."""
         old: Bools = (run.cell >= 0) & (run.ts <= self.registry.columns.expired_watermark[run.campaign])
-        old[old] = [bytes(cast(Impression, batch.events[i]).backfill) != b"true" for i in run.event[old].tolist()]
+        old[old] = [bytes(cast(Impression, event).backfill) != b"true" for event in batch.events(run.event[old])]
         return old
 
     def _open_impressions(self, new: Columns, batch: Batch) -> Opened:
         opened = Opened(np.column_stack([new.key, new.ts, new.cell]), new.deadline)
         self.open.hot.add(*opened)
-        self._observer.opened(batch.events, new.event, opened.entries, new.log_time, new.deadline)
+        self._observer.opened(batch, new.event, opened.entries, new.log_time, new.deadline)
         self.counts.add_impressions(new.campaign, new.cell, new.ts, new.log_time)
         self._counters.impressions += len(new.event)
         if claimed := self.waiting.claim(new.key):
@@ -252,11 +248,11 @@ class Join:
                 "impressions as old as this one have expired; if it has never been counted, mark it as a `backfill`"
             )
             self._rejects.add(*batch.source(index), Reason.FORGOTTEN, detail)
-            self.registry.note_rejected(batch.events[index].campaign)
+            self.registry.note_rejected(batch.campaign(index))
 
     def _settle(self, run: Columns, opened: Opened, batch: Batch) -> None:
         places = run.event.tolist()
-        decoded = cast(list[Outcome], [batch.events[index] for index in places])
+        decoded = cast(list[Outcome], batch.events(run.event))
         outcomes = Outcomes(decoded, run.key, run.ts, run.log_time, run.campaign, lambda i: batch.source(places[i]))
         for i in np.flatnonzero(self._outcomes.settle(outcomes, opened)).tolist():
             event, (line, origin) = decoded[i], outcomes.source(i)

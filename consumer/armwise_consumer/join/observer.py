@@ -1,10 +1,8 @@
 """Lets a tool follow the join event by event, where the consumer keeps only the totals."""
 
-from collections.abc import Sequence
-
 from armwise.arrays import Ints
-from armwise.schema.events import Event
 from armwise.storage.counts import Measure
+from armwise_consumer.ingest.batch import Batch
 
 
 class Observer:
@@ -13,8 +11,8 @@ class Observer:
     def steered(self, log_time: int) -> None:
         """A control record has been applied."""
 
-    def opened(self, events: Sequence[Event], which: Ints, impressions: Ints, log_times: Ints, deadlines: Ints) -> None:
-        """The events at the indices `which` have counted as impressions."""
+    def opened(self, batch: Batch, which: Ints, impressions: Ints, log_times: Ints, deadlines: Ints) -> None:
+        """The batch's events at the indices `which` have counted as impressions."""
 
     def arrived(self, measure: Measure, impressions: Ints, delays: Ints, log_times: Ints) -> None:
         """Clicks or conversions have come for the first time, retracted or not."""

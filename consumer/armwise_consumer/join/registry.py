@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from armwise.arrays import Ints
+from armwise.arrays import Ints, differs_from_last
 from armwise.config.durations import millis
 from armwise.errors import ArmwiseError
 from armwise.schema import limits
@@ -67,9 +67,11 @@ class CampaignRegistry:
 
     def rows_of(self, cell: Ints) -> Ints:
         """The row of each cell's campaign. A generation that has ended has NO_CAMPAIGN."""
-        generations, which = np.unique(cells.generation_of(cell), return_inverse=True)
-        campaigns = map(self.by_generation.get, generations.tolist())
-        return np.array([campaign.row if campaign else NO_CAMPAIGN for campaign in campaigns], np.int64)[which]
+        generations = cells.generation_of(cell)
+        distinct = _distinct(generations)
+        campaigns = map(self.by_generation.get, distinct.tolist())
+        rows = np.array([campaign.row if campaign else NO_CAMPAIGN for campaign in campaigns], np.int64)
+        return rows[distinct.searchsorted(generations)]
 
     def admit(self, name: str, arms: Iterable[str] = (), *, declared: bool) -> CampaignState:
         """The campaign, started if it is new, with a number for each arm. Past a limit, raise and change nothing."""
@@ -117,7 +119,7 @@ class CampaignRegistry:
 
     def at(self, rows: Ints) -> list[CampaignState]:
         """The distinct campaigns in these rows."""
-        generations = self.columns.generation[np.unique(rows)].tolist()
+        generations = self.columns.generation[_distinct(rows)].tolist()
         return [self.by_generation[generation] for generation in generations if generation != cells.NO_GENERATION]
 
     def remove_arms(self, campaign: CampaignState, arms: Collection[str]) -> None:
@@ -149,6 +151,12 @@ class CampaignRegistry:
         self.by_name[campaign.name] = self.by_generation[campaign.generation] = campaign
         self.columns.fill(campaign)
         self._arms += len(campaign.arms)
+
+
+def _distinct(numbers: Ints) -> Ints:
+    """In order. This is several times as fast as `np.unique`."""
+    ordered = np.sort(numbers)
+    return ordered[differs_from_last(ordered)]
 
 
 def salt_of(campaign: str) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from armwise.storage.log import Records
 
-_SLICE_BYTES = 1_200_000
+_SLICE_BYTES = 4_000_000
 _CAUGHT_UP_BYTES = 1 << 19  # a poll that brings less has emptied the log
 
 

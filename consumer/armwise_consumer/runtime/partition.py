@@ -7,7 +7,7 @@ from armwise.schema.rejected import Rejected
 from armwise.storage.log import Records
 from armwise.storage.store import Command
 from armwise_consumer.cold.impressions import Read, read_nothing
-from armwise_consumer.ingest.decode import decode
+from armwise_consumer.ingest.decode import Decoder
 from armwise_consumer.ingest.lines import Lines
 from armwise_consumer.ingest.rejects import Rejects
 from armwise_consumer.ingest.routing import Bundle, route
@@ -35,6 +35,7 @@ class Partition:
         self._topic = topic
         self.head = saved.head
         self._rejects = Rejects(self.head)
+        self._decoder = Decoder(self.head, self._rejects)
         self.join = Join(saved, self._rejects, read)
         self.models = Models(self.head, self.join, modelled)
 
@@ -43,7 +44,7 @@ class Partition:
         forwarded: list[Bundle] = []
         if records.values:
             lines = Lines(self._topic, records, self.head.log_time)
-            batch = decode(lines, self.head, self._rejects)
+            batch = self._decoder.decode(lines)
             at_home, forwarded = route(batch, self.head)
             self.join.apply(at_home)
             self.head.log_time = int(lines.log_times[-1])

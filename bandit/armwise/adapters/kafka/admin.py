@@ -26,6 +26,7 @@ _SPREAD = 0.25  # seconds that a broker may take to hear of a new topic
 _RESTART_SECONDS = 15  # for which a broker in ZooKeeper mode that has just started may not know its topics
 # Kafka never compacts the segment that it is writing, which by default lasts a week or a gigabyte.
 _COMPACT_SOON = {"segment.ms": 3_600_000, "segment.bytes": 64 << 20, "min.cleanable.dirty.ratio": 0.3}
+_LONGEST_SEGMENT_MS = 86_400_000  # Kafka deletes whole segments, so a record outlives retention by up to one
 _OPTIONAL = {*_COMPACT_SOON, "min.insync.replicas"}  # hosted services refuse some of these
 
 logger = logging.getLogger(__name__)
@@ -43,7 +44,9 @@ class Admin:
 
     def ensure_topics(self, topics: Topics, homes: int | None) -> int:
         events, rejected, checkpoints, _ = topics
-        retained = {_CLEANUP: "delete", "retention.ms": millis(self._settings.retention), _STAMP: _BY_BROKER}
+        retention = millis(self._settings.retention)
+        segment = min(retention, _LONGEST_SEGMENT_MS)
+        retained = {_CLEANUP: "delete", "retention.ms": retention, "segment.ms": segment, _STAMP: _BY_BROKER}
         compacted = {_CLEANUP: "compact", _STAMP: _BY_BROKER, **_COMPACT_SOON}
         found = self._ask(events, lambda client: _describe(client, [events, rejected, checkpoints]))
         if events in found:

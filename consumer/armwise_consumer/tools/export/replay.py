@@ -1,7 +1,6 @@
 """Runs the consumer's join over one campaign's part of the log."""
 
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,13 +10,14 @@ import numpy as np
 
 from armwise.arrays import Ints
 from armwise.errors import ArmwiseError
-from armwise.schema.events import Configure, Event
+from armwise.schema.events import Configure
 from armwise.storage import cells, layout
 from armwise.storage.counts import Measure
 from armwise.storage.layout import Head
 from armwise.storage.log import Records
 from armwise.storage.view import View
-from armwise_consumer.ingest.decode import decode
+from armwise_consumer.ingest.batch import Batch
+from armwise_consumer.ingest.decode import Decoder
 from armwise_consumer.ingest.lines import Lines
 from armwise_consumer.ingest.rejects import Rejects
 from armwise_consumer.join.campaign import CampaignState
@@ -36,6 +36,7 @@ class Replay(Observer):
     def __init__(self, name: str, topic: str, head: Head, folder: Path) -> None:
         self._name, self._topic, self.head, self._folder = name, topic, head, folder
         self._rejects = Rejects(head)
+        self._decoder = Decoder(head, self._rejects)
         self._segments = SegmentFiles(folder)
         self._join = Join(SavedPartition(head), self._rejects, self._segments.read, observer=self)
         self._eligible = EligibleArms()
@@ -71,8 +72,8 @@ class Replay(Observer):
         if not records.values:
             return
         lines = Lines(self._topic, records, self.head.log_time)
-        batch = decode(lines, self.head, self._rejects)
-        batch = batch.where(np.array([event.campaign == self._name for event in batch.events], np.bool_))
+        batch = self._decoder.decode(lines)
+        batch = batch.where(np.isin(batch.arms, batch.labels.in_campaign(self._name)))
         controls = {row: control for row, control in batch.controls.items() if control.campaign == self._name}
         self._join.apply(replace(batch, controls=controls))
         self.head.log_time = int(lines.log_times[-1])
@@ -92,12 +93,11 @@ class Replay(Observer):
         if campaign:
             self._eligible.steer(campaign.settings, campaign.arms, log_time)
 
-    def opened(self, events: Sequence[Event], which: Ints, impressions: Ints, log_times: Ints, deadlines: Ints) -> None:
+    def opened(self, batch: Batch, which: Ints, impressions: Ints, log_times: Ints, deadlines: Ints) -> None:
         generations = cells.generation_of(impressions[:, CELL])
         self._generation = int(generations.max(initial=self._generation))  # an impression may have started it
         ours = generations != cells.NO_GENERATION
-        opened = [events[index] for index in which[ours].tolist()]
-        self.decisions.add(opened, impressions[ours], log_times[ours], deadlines[ours])
+        self.decisions.add(batch.events(which[ours]), impressions[ours], log_times[ours], deadlines[ours])
 
     def arrived(self, measure: Measure, impressions: Ints, delays: Ints, log_times: Ints) -> None:
         self.decisions.add_arrivals(measure, impressions, delays, log_times)
