@@ -7,6 +7,8 @@ RUNS = [
     "consumer",
     "scale",
     "cold",
+    "audit",
+    "flood",
     "latency",
     "decisions",
     "models",

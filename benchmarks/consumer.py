@@ -1,4 +1,7 @@
-"""The consumer beside its peers on the same log, and on workloads of other shapes. Whole processes are timed."""
+"""The consumer beside its peers on the same log, and on workloads of other shapes. Whole processes are timed.
+
+Kafka Streams has two threads, and armwise two workers.
+"""
 
 import argparse
 import sys
@@ -8,6 +11,8 @@ from statistics import median
 
 from armwise_app.terminal import print_table
 from benchmarks.rig import PEERS, Rig, Run, rig, spread
+
+CAMPAIGNS = 250
 
 
 def side_by_side(rig: Rig, title: str, contenders: dict[str, Callable[[], Run]], repeats: int) -> None:
@@ -32,61 +37,60 @@ def side_by_side(rig: Rig, title: str, contenders: dict[str, Callable[[], Run]],
     print_table(["", "a second", "ratio", "a CPU-second, with servers", "ratio", "a second, first event to last"], rows)
 
 
-def against_peers(rig: Rig, impressions: int, repeats: int) -> None:
+def against_streams(rig: Rig, impressions: int, repeats: int, *, per_record: int, everything: int = 0) -> None:
     def streams() -> Run:
         return rig.peer(PEERS / "kafka-streams" / "run", rig.truth["received"], "memory", 2)
 
+    rig.fill(10_000, per_record=100)
+    streams()  # builds it
+    rig.fill(impressions, campaigns=CAMPAIGNS, per_record=per_record, everything=everything)
+    clients = ["confluent", "kafka-python"] if per_record > 1 and not everything else ["confluent"]
+    ours = {f"armwise, {client}": partial(rig.drain, client, 2) for client in clients}
+    title = f"{'Everything on' if everything else 'Plain'}, {per_record} a record"
+    side_by_side(rig, title, {"Kafka Streams": streams} | ours, repeats)
+
+
+def against_python(rig: Rig, impressions: int, repeats: int) -> None:
     def by_hand() -> Run:
         return rig.peer(sys.executable, PEERS / "by_hand.py", rig.truth["received"], "kafka-python")
 
-    def ours(*setups: tuple[str, int]) -> dict[str, Callable[[], Run]]:
-        return {
-            f"armwise, {client}, {workers} worker(s)": partial(rig.drain, client, workers) for client, workers in setups
-        }
-
-    rig.fill(10_000, per_record=100)
-    streams()  # builds it
-    rig.fill(impressions, per_record=100)
-    setups = ours(("kafka-python", 1), ("kafka-python", 2), ("confluent", 2))
-    side_by_side(rig, "100 events a record", {"Kafka Streams, 2 threads": streams} | setups, repeats)
-    rig.fill(impressions, per_record=1)
-    side_by_side(rig, "1 event a record", {"Kafka Streams, 2 threads": streams} | ours(("confluent", 2)), repeats)
-    rig.fill(impressions // 2, per_record=1)
-    side_by_side(rig, "1 event a record", {"by_hand.py": by_hand} | ours(("kafka-python", 2)), repeats)
+    rig.fill(impressions // 20, campaigns=CAMPAIGNS, per_record=1)
+    contenders = {"by_hand.py": by_hand, "armwise, kafka-python": partial(rig.drain, "kafka-python", 2)}
+    side_by_side(rig, "Plain, 1 a record", contenders, repeats)
 
 
 def other_shapes(rig: Rig, impressions: int, repeats: int) -> None:
-    """One worker each, as one campaign can use no more."""
     shapes: dict[str, dict[str, object]] = {
-        "standard": {},
+        "standard": {"campaigns": CAMPAIGNS},
         "10,000 campaigns": {"campaigns": 10_000},
-        "one campaign of 1,000 arms": {"campaigns": 1, "arms": 1000},
-        "librdkafka's partitioner": {"partitioner": "consistent_random"},
+        "librdkafka's partitioner": {"campaigns": CAMPAIGNS, "partitioner": "consistent_random"},
     }
-    for per_record, client in ((100, "kafka-python"), (1, "confluent")):
-        rates: dict[str, list[float]] = {name: [] for name in shapes}
-        for name, shape in shapes.items():
-            for repeat in range(repeats):
-                if repeat == 0 or "partitioner" in shape:  # forwarding adds to the log
-                    rig.fill(impressions, per_record=per_record, **shape)
-                rates[name].append(rig.truth["received"] / rig.drain(client, 1).seconds)
-        print(f"\n{per_record} a record, {client}, one worker: thousands of events a second")
-        rows = [
-            [name, spread(some, 1000), f"{median(some) / median(rates['standard']):.2f}x"]
-            for name, some in rates.items()
-        ]
-        print_table(["", "rate", "ratio"], rows)
+    rates: dict[str, list[float]] = {name: [] for name in shapes}
+    for name, shape in shapes.items():
+        for repeat in range(repeats):
+            if repeat == 0 or "partitioner" in shape:  # forwarding adds to the log
+                rig.fill(impressions, per_record=100, **shape)
+            rates[name].append(rig.truth["received"] / rig.drain("confluent", 2).seconds)
+    print("\nPlain, 100 a record: thousands of events a second")
+    base = median(rates["standard"])
+    print_table(["", "rate", "ratio"], [[n, spread(r, 1000), f"{median(r) / base:.2f}x"] for n, r in rates.items()])
 
 
 def main() -> None:
-    parts = {"peers": against_peers, "shapes": other_shapes}
+    parts: dict[str, Callable[[Rig, int, int], None]] = {
+        "batched": partial(against_streams, per_record=100),
+        "single": partial(against_streams, per_record=1),
+        "everything": partial(against_streams, per_record=100, everything=1),
+        "python": against_python,
+        "shapes": other_shapes,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts)
-    parser.add_argument("--impressions", type=int, default=5_000_000)
+    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
+    parser.add_argument("--impressions", type=int, default=20_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     with rig() as servers:
-        for name in [args.only] if args.only else parts:
+        for name in args.only:
             parts[name](servers, args.impressions, args.repeats)
 
 
