@@ -60,9 +60,9 @@ def _sample():
 
 def stored_values():
     """Every string, hash field and list item of a small partition: its key, its field or index, and its bytes."""
-    for key, value in _sample()._partitions[0].items():
+    for key, value in sorted(_sample()._partitions[0].items()):
         if isinstance(value, dict):
-            yield from ((key, field, item) for field, item in value.items() if isinstance(item, bytes))
+            yield from ((key, field, item) for field, item in sorted(value.items()) if isinstance(item, bytes))
         elif isinstance(value, list):
             yield from ((key, index, item) for index, item in enumerate(value))
         elif key != "token":
@@ -81,7 +81,9 @@ def stored(key, field, value):
 
 
 def sample_checkpoint():
-    return msgspec.msgpack.encode(PartitionReader(_sample(), 0).saved(View(_sample()).head(0)))
+    saved = PartitionReader(_sample(), 0).saved(View(_sample()).head(0))
+    saved.campaigns = dict(sorted(saved.campaigns.items()))  # so that an edit falls in the same place in every run
+    return msgspec.msgpack.encode(saved)
 
 
 def checkpoint(data):

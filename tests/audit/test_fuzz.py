@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from armwise.storage import layout
 from tests.audit import fuzz
 
 TOKENS = [b"\n", b'"', b"\\", b"{", b"}", b"[", b"]", b",", b"\xff", b"\\ud800", b"null", b"-", b"e99", b"\x00" * 16]
@@ -50,6 +51,13 @@ def test_no_stored_value_crashes_a_reader(stored, edits):
 @given(st.lists(st.tuples(st.integers(0, 2000), st.just(1), st.binary(min_size=1, max_size=1)), min_size=1, max_size=3))
 def test_no_checkpoint_crashes_a_reader(edits):
     fuzz.checkpoint(edited(fuzz.sample_checkpoint(), edits))
+
+
+@pytest.mark.parametrize("position", [0, 101, 2**24])
+def test_a_context_with_no_such_position_is_named_as_damage(position):
+    key, field, value = next(stored for stored in fuzz.stored_values() if stored[0].startswith(layout.CONTEXTS))
+    damaged = value + position.to_bytes(4, "little") + value[4 : layout.CONTEXT.itemsize]
+    assert any("position" in error for error in fuzz.stored(key, field, damaged))
 
 
 def test_the_samples_are_read_to_the_end_while_they_are_whole():

@@ -8,10 +8,12 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
+from armwise.arrays import Ints
 from armwise.errors import ArmwiseError
 from armwise.schema.campaign import Campaign
-from armwise.schema.limits import MAX_FEATURES
+from armwise.schema.limits import MAX_FEATURES, MAX_POSITION
 from armwise.storage.store import FORMAT
 
 TOKEN = "token"  # a string: changes with every commit
@@ -208,3 +210,10 @@ def reading(what: str) -> Iterator[None]:
         raise ArmwiseError(
             f"{what} is damaged ({cause}); stop the consumers and delete the namespace's keys; they are then rebuilt"
         ) from error
+
+
+def check_contexts(table: NDArray[Any], values: Ints | int) -> None:
+    """Raise ValueError unless these `CONTEXT` records fit campaigns that have so many values."""
+    positions = table["position"]
+    if ((positions < 1) | (positions > MAX_POSITION)).any() or (table["values"] >= values).any():
+        raise ValueError("a context has a position or a value that its campaign does not have")

@@ -26,6 +26,8 @@ ROW = np.dtype(
     ]
 )
 
+_LONGEST = 2.0**53  # no time, delay or order value is as large
+
 
 def compress(records: bytes, width: int) -> bytes:
     """Compress records of `width` bytes. Their first bytes go together, then their second, as these are alike."""
@@ -59,9 +61,12 @@ def unpack_rows(packed: Sequence[bytes | bytearray]) -> Rows:
     """The rows of several campaigns. Each has its campaign's index in place of a generation."""
     table, owners = unpack(packed, ROW)
     arm, context, source, measure = (table[name].astype(np.int64) for name in ("arm", "context", "source", "measure"))
-    if (arm > cells.LAST_ARM).any() or (context > cells.ALL_CONTEXTS).any() or (table["counts"] < 0).any():
+    rows = Rows(cells.cell(owners, arm, context, source), measure, *(table[name].copy() for name in Rows._fields[2:]))
+    is_sound = (arm <= cells.LAST_ARM) & (context <= cells.ALL_CONTEXTS) & (rows.time >= 0) & (rows.time < _LONGEST)
+    is_sound &= (abs(rows.time_sum) <= rows.counts * _LONGEST) & (abs(rows.time_squares) <= rows.counts * _LONGEST**2)
+    if not is_sound.all():
         raise ValueError("a count row is out of range")
-    return Rows(cells.cell(owners, arm, context, source), measure, *(table[name].copy() for name in Rows._fields[2:]))
+    return rows
 
 
 def unpack(packed: Sequence[bytes | bytearray], record: np.dtype[Any]) -> tuple[NDArray[Any], Ints]:

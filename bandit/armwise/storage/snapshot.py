@@ -90,6 +90,7 @@ def _values(campaigns: Sequence[Stored]) -> Values:
 def _contexts(campaigns: Sequence[Stored], values: Values) -> Contexts:
     """A stored context lists its values by the features of its day. Here they follow today's."""
     table, owners = packing.unpack([c.contexts for c in campaigns], layout.CONTEXT)
+    layout.check_contexts(table, np.diff(values.bounds)[owners, None])
     context, column = np.nonzero(table["values"] >= 0)
     value = values.bounds[owners[context]] + table["values"][context, column]
     declared = values.feature[value] >= 0

@@ -33,7 +33,7 @@ def _fit_safely(campaigns: Sequence[Stored]) -> list[Fitted]:
     """A campaign that cannot be fitted must not stop the counting, nor keep its own pauses from reaching clients."""
     try:
         return _fit(campaigns)
-    except (ArithmeticError, ValueError):
+    except (ArithmeticError, LookupError, ValueError):
         if len(campaigns) > 1:
             half = len(campaigns) // 2
             return _fit_safely(campaigns[:half]) + _fit_safely(campaigns[half:])

@@ -53,7 +53,7 @@ def _check_campaign(name: str, campaign: SavedCampaign) -> int:
         raise ValueError(f"campaign {name!r} does not have one number for each arm")
     if not about.arms.keys() >= set(layout.read_settings(bytes(about.settings)).arms):
         raise ValueError(f"campaign {name!r} declares an arm that has no number")
-    contexts = np.frombuffer(campaign.contexts, layout.CONTEXT)
-    if not campaign.contexts.startswith(PLAIN_ONLY) or contexts["values"].max() >= len(about.values):
-        raise ValueError(f"campaign {name!r} has lost contexts, or their values")
+    if not campaign.contexts.startswith(PLAIN_ONLY):
+        raise ValueError(f"campaign {name!r} has lost its contexts")
+    layout.check_contexts(np.frombuffer(campaign.contexts, layout.CONTEXT), len(about.values))
     return about.generation
