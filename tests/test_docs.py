@@ -11,14 +11,21 @@ from tests.manual import blocks, run_examples
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page) and page != TUTORIAL], ids=lambda p: p.name)
 def test_the_examples_run(page, armwise, consumer, tmp_path):
     run_examples(page, armwise, tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_tutorial_learns_which_ad_earns_most_on_each_device(armwise, consumer, tmp_path):
+    printed = run_examples(TUTORIAL, armwise, tmp_path)
+    favourites = re.findall(r"^(mobile|desktop) \[\('(\w+)'", printed, re.MULTILINE)
+    assert favourites == [("mobile", "App"), ("desktop", "Sofa")]
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
