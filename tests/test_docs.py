@@ -39,3 +39,8 @@ def test_the_reference_has_every_command_and_setting():
     text = (ROOT / "docs" / "reference.md").read_text() + (ROOT / "docs" / "connecting.md").read_text()
     names = [f"armwise {name}" for name in COMMANDS] + [f"ARMWISE_{name.upper()}" for name in Settings.model_fields]
     assert [name for name in names if name not in text] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"(docs/{page.name})" not in readme] == []
