@@ -12,6 +12,7 @@ RUNS = [
     "latency",
     "decisions",
     "models",
+    "model_age",
     "http_choose",
     "replay rates",
     "wide",

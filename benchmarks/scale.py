@@ -1,18 +1,22 @@
-"""The consumer with much state: its memory, its rate on a long log, and how soon it is back after a restart."""
+"""The memory that open and clicked impressions take, and how soon a consumer with many is back after a restart."""
 
 import argparse
 import subprocess
 import time
 from contextlib import closing
-from statistics import median
+
+import numpy as np
 
 from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
-from armwise.schema.events import Configure
+from armwise.schema.events import Configure, now_ms
 from armwise.storage.control import publish
 from armwise.storage.view import View
+from benchmarks.cold import consuming, lines
 from benchmarks.rig import Rig, resident_bytes, rig, spread
 from tests.servers import wait_until
+
+CLICKS_AT_ONCE = 200_000
 
 
 def catch_up(rig: Rig) -> tuple[float, int]:
@@ -41,26 +45,37 @@ def memory_and_restart(rig: Rig, impressions: int, repeats: int) -> None:
     print(f"Seconds to restart with them: {spread([catch_up(rig)[0] for _ in range(repeats)], digits=2)}")
 
 
-def long_log(rig: Rig, impressions: int, repeats: int) -> None:
-    rates = []
-    for size in (impressions // 10, impressions):
-        rig.fill(size, per_record=100)
-        rates.append([rig.truth["received"] / rig.drain("kafka-python", 2).seconds for _ in range(repeats)])
-        print(f"{size:,} impressions: {spread(rates[-1], 1000)} thousand events a second")
-    print(f"Ratio: {median(rates[1]) / median(rates[0]):.2f}")
+def memory_for_clicked(rig: Rig, clicks: int) -> None:
+    """Impressions close within seconds here, so what grows is only what a click leaves for the conversion window."""
+    rig.forget(keep_events=False)
+    settings = rig.settings.model_copy(update={"partitions": 1})
+    with closing(KafkaLog(settings)) as log, closing(RedisStore(settings)) as store:
+        publish(log, store, [Configure(f"c{number:02}", {"window": "1s", "keep": "1s"}) for number in range(100)])
+        used = []
+        with consuming(rig, View(store)) as consumer, closing(log.publisher()) as publisher:
+            for done in range(0, clicks, CLICKS_AT_ONCE):
+                for numbers in np.split(np.arange(done, done + CLICKS_AT_ONCE), 50):
+                    ts = np.full(len(numbers), now_ms())
+                    rows = np.vstack(
+                        [lines(b'"impression"', numbers, ts), lines(b'"click"', numbers, ts + numbers % 999)]
+                    )
+                    publisher.send(log.topics.events, rows.tobytes()[:-1], partition=0).result()
+                consumer.until(lambda head, done=done: head.events.clicks == done + CLICKS_AT_ONCE)
+                used.append((resident_bytes(consumer.pid), rig.redis_bytes()))
+    consumer_bytes, redis = np.polyfit(np.arange(len(used))[3:] * CLICKS_AT_ONCE, used[3:], 1)[0]
+    print(f"Bytes for each further clicked impression: {consumer_bytes:.1f} in the consumer, {redis:.1f} in Redis")
+    print(f"For each impression at a click rate of 3%: {0.03 * (consumer_bytes + redis):.2f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--open", type=int, default=10_000_000, help="impressions for memory and restart")
-    parser.add_argument(
-        "--long", type=int, default=50_000_000, help="impressions in the long log, which takes 14 GB to make"
-    )
+    parser.add_argument("--clicked", type=int, default=10_000_000, help="a multiple of 200,000")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     with rig() as servers:
         memory_and_restart(servers, args.open, args.repeats)
-        long_log(servers, args.long, args.repeats)
+        memory_for_clicked(servers, args.clicked)
 
 
 if __name__ == "__main__":
