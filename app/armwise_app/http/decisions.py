@@ -80,4 +80,11 @@ def add_decisions(app: FastAPI, schema: Schema, client: Client, meter: Meter) ->
 
 def _options(ask: Choose | ChooseMany | Rank) -> dict[str, Any]:
     """The keywords that every way of choosing takes."""
-    return {name: getattr(ask, name) for name in ("eligible", "context", "bids", "fallback", "ts", "log")}
+    return {
+        "eligible": ask.eligible,
+        "context": ask.context,
+        "bids": ask.bids,
+        "fallback": ask.fallback,
+        "ts": ask.ts,
+        "log": ask.log,
+    }
