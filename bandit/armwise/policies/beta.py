@@ -23,7 +23,7 @@ _THICKEST_SLICE = 0.02
 _MOST_HALVINGS = 50
 
 
-class _Betas(NamedTuple):
+class _LogOddsBetas(NamedTuple):
     """Beta distributions in log-odds."""
 
     alpha: Floats
@@ -32,12 +32,12 @@ class _Betas(NamedTuple):
     depth: Floats  # minus the log of the unnormalised density at the mode
 
     @classmethod
-    def of(cls, alpha: Floats, beta: Floats) -> "_Betas":
+    def of(cls, alpha: Floats, beta: Floats) -> "_LogOddsBetas":
         odds = alpha / beta
         return cls(alpha, alpha + beta, np.log(odds), alpha * np.log1p(1 / odds) + beta * np.log1p(odds))
 
-    def take(self, arms: Ints) -> "_Betas":
-        return _Betas(*(column[arms] for column in self))
+    def take(self, arms: Ints) -> "_LogOddsBetas":
+        return _LogOddsBetas(*(column[arms] for column in self))
 
     def fall(self, z: Floats) -> tuple[Floats, Floats]:
         """How far the log density at `z` is below its peak, and that fall's slope. The tail is under exp(-fall)."""
@@ -78,7 +78,7 @@ class _Grids(NamedTuple):
     points: Ints  # how many it takes to pass every arm's end
 
     @classmethod
-    def over(cls, arms: _Betas, ends: Floats, sizes: Ints, start: Floats) -> "_Grids":
+    def over(cls, arms: _LogOddsBetas, ends: Floats, sizes: Ints, start: Floats) -> "_Grids":
         firsts = sizes.cumsum() - sizes
         crowd = np.log(sizes + 2).repeat(sizes)  # the best of many is narrower than any of them
         widest_step = 0.85 / np.sqrt(crowd * (arms.curvature + crowd))
@@ -89,7 +89,7 @@ class _Grids(NamedTuple):
         points = np.log1p((np.maximum.reduceat(ends, firsts) - start) * growth / step) / growth
         return cls(start, step, growth, points.astype(np.int64) + 2)
 
-    def tabulate(self, campaigns: Ints, sizes: Ints, arms: _Betas) -> tuple[Floats, Floats]:
+    def tabulate(self, campaigns: Ints, sizes: Ints, arms: _LogOddsBetas) -> tuple[Floats, Floats]:
         """Each arm's mass at each point of its campaign's grid, from the top down, and its chance of being below."""
         start, step, growth = (column[campaigns, None] for column in self[:3])
         log_stretch = growth * np.arange(self.points[campaigns].max() + _MARGIN - 1, -_MARGIN - 1, -1)
@@ -118,7 +118,7 @@ def chance_of_best(alpha: Floats, beta: Floats, bounds: Ints) -> Floats:
         return chances
     sizes = bounds[1:] - bounds[:-1]
     sizes = sizes[sizes > 0]
-    arms = _Betas.of(alpha, beta)
+    arms = _LogOddsBetas.of(alpha, beta)
     start = _start(arms, sizes)
     ends = arms.end(_TAIL + np.log(sizes).repeat(sizes))
 
@@ -164,7 +164,7 @@ def chance_of_best_with_bids(alpha: Floats, beta: Floats, bids: Floats) -> Float
     return wins
 
 
-def _start(arms: _Betas, sizes: Ints) -> Floats:
+def _start(arms: _LogOddsBetas, sizes: Ints) -> Floats:
     """For each campaign, a point that all its arms are below at once with a chance under exp(-_TAIL)."""
     firsts = sizes.cumsum() - sizes
     start: Floats = np.maximum.reduceat(arms.mode - arms.reach(_TAIL), firsts)

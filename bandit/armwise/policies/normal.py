@@ -58,7 +58,7 @@ class Normals:
 
     def __init__(self, mean: Floats, variance: Floats) -> None:
         deviation = np.sqrt(np.maximum(variance, _LEAST_VARIANCE))
-        distances, self._steps = _grid(deviation.min(), deviation.max(), len(mean))
+        distances, self._steps = _grid(_least(deviation), _greatest(deviation), len(mean))
         self._low = mean - _LOW * deviation
         self._scale = _ENTRIES_PER_DEVIATION / deviation
         self._entries = (distances[:, None] * self._scale + 0.5).astype(np.intp)
@@ -67,7 +67,7 @@ class Normals:
     def weights(self, bids: Sequence[float] | None) -> list[float]:
         """In proportion to each arm's chance of being best, with the logarithm of its bid added to its score."""
         low = self._low if bids is None else self._low + np.log(bids)
-        entries = self._entries + ((low.item(low.argmax()) - low) * self._scale).astype(np.intp)
+        entries = self._entries + ((_greatest(low) - low) * self._scale).astype(np.intp)
         all_below = np.exp(_LOG_BELOW.take(entries, mode="clip").dot(self._ones))
         wins = (all_below * self._steps).dot(_DENSITY_OVER_BELOW.take(entries, mode="clip"))
         weights: list[float] = (wins * self._scale).tolist()
@@ -93,6 +93,15 @@ def _grid(narrowest: float, widest: float, arms: int) -> tuple[Floats, Floats]:
     points = math.log1p(_reach(arms) * widest / offset) / growth
     steps = offset * np.exp(growth * np.arange(0.5, points + 1))
     return steps - offset, steps
+
+
+def _least(numbers: Floats) -> float:
+    """On a few numbers this is five times as fast as `min`."""
+    return numbers.item(numbers.argmin())
+
+
+def _greatest(numbers: Floats) -> float:
+    return numbers.item(numbers.argmax())
 
 
 def _reach(arms: int) -> float:
