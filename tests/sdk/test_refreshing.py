@@ -9,7 +9,7 @@ from msgspec import Raw
 from armwise import Client, NoSnapshot, Unavailable, UnknownCampaign
 from armwise.adapters.memory import MemoryStore
 from armwise.schema.events import Configure
-from armwise.sdk import models
+from armwise.sdk import known, models
 from armwise.storage.control import publish
 from armwise.storage.log import home_of
 from armwise.storage.pending import Pending, add_pending
@@ -238,7 +238,7 @@ def test_ready_waits_without_blocking_the_event_loop(world):
 
 
 def test_unknown_names_are_bounded_wait_once_and_evict_no_campaign(world, monkeypatch):
-    monkeypatch.setattr(models, "MAX_UNKNOWN", 20)
+    monkeypatch.setattr(known, "MAX_UNKNOWN", 20)
     world.create(["a"])
     client = world.client(background=True)
     client.load(["suv"])
@@ -251,7 +251,7 @@ def test_unknown_names_are_bounded_wait_once_and_evict_no_campaign(world, monkey
 
 
 def test_the_least_recently_used_campaigns_are_forgotten(world, monkeypatch):
-    monkeypatch.setattr(models, "MAX_CAMPAIGNS", 2)
+    monkeypatch.setattr(known, "MAX_CAMPAIGNS", 2)
     client = world.client(background=True)
     for name in "xyz":
         world.create(["a"], name)

@@ -15,7 +15,7 @@ from armwise.schema.events import ABSENT
 from armwise.sdk.campaign import LocalCampaign
 from armwise.sdk.checks import Bids
 from armwise.sdk.distribution import ArmDistribution, Distribution, MovingDistribution
-from armwise.sdk.memory import Cache, Memory
+from armwise.sdk.memory import BoundedCache, Memory
 
 
 class CandidateSet:
@@ -24,7 +24,7 @@ class CandidateSet:
     def __init__(
         self, campaign: LocalCampaign, live: tuple[str, ...], eligible: tuple[str, ...] | None, logged: Raw = ABSENT
     ) -> None:
-        """`live` is the arms before the pin is applied. `eligible` is for decisions, and `logged` for impressions."""
+        """`live` has the arms before any pin is applied. `eligible` goes into decisions, and `logged` is its JSON."""
         self.campaign, self.eligible, self.logged_eligible = campaign, eligible, logged
         self.arms = self._live = live
         if campaign.pin is not None:
@@ -33,8 +33,8 @@ class CandidateSet:
         self.holdout = 0.0 if self.arms == (campaign.pin,) else campaign.holdout
         self.is_fallback = False
         self.even = 1 / len(self.arms)
-        self.cached: Cache[Values, Distribution] = Cache()  # for requests without bids
-        self._prepared: Cache[Values, Chances] = Cache()  # for those with bids
+        self.cached: BoundedCache[Values, Distribution] = BoundedCache()  # for requests without bids
+        self._prepared: BoundedCache[Values, Chances] = BoundedCache()  # for those with bids
 
     def distribution(self, values: Values, bids: Bids | None) -> Distribution:
         memory, count = self.campaign.memory, len(self.arms)
@@ -55,11 +55,11 @@ class CandidateSet:
         return self.campaign.memory.cache(self._next_slots, arm, candidates, len(left))
 
     @cached_property
-    def _next_slots(self) -> Cache[str, "CandidateSet"]:
-        return Cache()
+    def _next_slots(self) -> BoundedCache[str, "CandidateSet"]:
+        return BoundedCache()
 
     def _prepare(self, values: Values) -> Chances:
-        """The policy's chances, under the floor."""
+        """The policy's chances, with each arm raised to the campaign's `min_share`."""
         policy = self.campaign.policy
         with self.campaign.memory.lock if policy.counts_choices else nullcontext():
             chances = policy.among(self.arms, values)

@@ -1,24 +1,18 @@
-"""One campaign on one model: which arms a set of eligible ones leaves."""
+"""Finds the candidates for a request: the arms that are both eligible for it and live in the campaign's model."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
-from msgspec import Raw
-
-from armwise.errors import ArmwiseError
 from armwise.policies.policy import LocalPolicy
 from armwise.policies.registry import POLICIES
-from armwise.schema.events import ABSENT, encode
-from armwise.schema.limits import MAX_LINE_BYTES
 from armwise.schema.model import Model
 from armwise.sdk.campaign import LocalCampaign
 from armwise.sdk.candidates import CandidateSet
 from armwise.sdk.checks import checked_name
 from armwise.sdk.errors import NoLiveArm
-from armwise.sdk.memory import Cache, Memory
+from armwise.sdk.impressions import logged_eligible
+from armwise.sdk.memory import BoundedCache, Memory
 from armwise.storage.pending import Takedown
 
-_LONGEST_ELIGIBLE = MAX_LINE_BYTES - 10_000  # leaves room for the longest id and names
 _MANY_ARMS = 100  # with so many, the probabilities are worked out when the model arrives, and not in a request
 
 
@@ -27,7 +21,7 @@ class Chooser:
         """Raises ValueError for a model that cannot be chosen from."""
         self.model, self.takedown = model, takedown
         self.used = False
-        self.cached: Cache[frozenset[str] | None, CandidateSet] = Cache()
+        self.cached: BoundedCache[frozenset[str] | None, CandidateSet] = BoundedCache()
         with memory.lock:
             policy = _local_policy(model, previous)
         self.campaign: LocalCampaign = LocalCampaign(
@@ -41,7 +35,7 @@ class Chooser:
             self.candidates(None).distribution(values, None)
 
     def candidates(self, eligible: frozenset[str] | None) -> CandidateSet:
-        """Work them out and keep them in `cached`, or raise NoLiveArm."""
+        """Work out the candidates and keep them in `cached`, or raise NoLiveArm."""
         name = self.campaign.name
         if self._stopped:
             raise NoLiveArm(f"campaign {name!r} is stopped; start it with `armwise campaign start`, or pass fallback=")
@@ -52,7 +46,7 @@ class Chooser:
                 "add or resume one with `armwise campaign`, or pass fallback="
             )
         restricted = None if arms == self._live else arms
-        candidates = CandidateSet(self.campaign, arms, restricted, logged(restricted))
+        candidates = CandidateSet(self.campaign, arms, restricted, logged_eligible(restricted))
         return self.campaign.memory.cache(self.cached, eligible, candidates, len(eligible or ()))
 
     def _live_among(self, eligible: frozenset[str]) -> tuple[str, ...]:
@@ -69,18 +63,6 @@ class Chooser:
     @cached_property
     def _places(self) -> dict[str, int]:
         return {arm: place for place, arm in enumerate(self._live)}
-
-
-def logged(eligible: Sequence[str] | None) -> Raw:
-    """The eligible arms as an impression carries them."""
-    if eligible is None:
-        return ABSENT
-    if len(text := encode(eligible)) > _LONGEST_ELIGIBLE:
-        raise ArmwiseError(
-            f"the eligible arms take {len(text):,} bytes in each impression, and the limit is "
-            f"{_LONGEST_ELIGIBLE:,}; pass fewer, or shorten their names"
-        )
-    return Raw(text)
 
 
 def _local_policy(model: Model, previous: Chooser | None) -> LocalPolicy:

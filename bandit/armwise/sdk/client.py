@@ -33,11 +33,11 @@ from armwise.sdk.checks import (
     checked_time,
     checked_times,
 )
-from armwise.sdk.chooser import logged
 from armwise.sdk.context import Context, Contexts, checked_context
-from armwise.sdk.decisions import Decision, Decisions, bid_of, checked_decision, impression_of, impressions_of
+from armwise.sdk.decisions import Decision, Decisions, bid_of, checked_decision
 from armwise.sdk.errors import NoLiveArm, NoSnapshot
 from armwise.sdk.ids import fresh_ids, point_of
+from armwise.sdk.impressions import impression_of, impressions_of, logged_eligible
 from armwise.sdk.models import FIRST_WAIT
 from armwise.sdk.outbox import FLUSH_TIMEOUT
 from armwise.sdk.runtime import Runtime
@@ -190,7 +190,7 @@ class Client:
             except NoSnapshot:
                 features = ()
             decision = replace(decision, context=checked_context(decision.context, features) or None)
-        self._runtime.buffer.add_impression(impression_of(decision, ts, logged(decision.eligible)))
+        self._runtime.buffer.add_impression(impression_of(decision, ts, logged_eligible(decision.eligible)))
 
     def click(self, campaign: str, id: str, *, ts: Time | None = None) -> None:
         """Log a click on the impression with this id. Pass the click's own time when reporting it after the fact."""
@@ -275,7 +275,7 @@ class Client:
     def _candidates(
         self, campaign: str, eligible: Iterable[str] | None, bids: Bids | None, fallback: str | None
     ) -> CandidateSet:
-        if fallback is not None:  # checked every time, so that a bad one does not first show in an outage
+        if fallback is not None:  # checked on every call, so that a mistake shows before an outage needs it
             fallback = checked_name(fallback, "fallback")
         arms = None if eligible is None else checked_set(eligible)
         if bids is not None:

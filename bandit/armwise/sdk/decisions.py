@@ -1,14 +1,12 @@
-"""What choosing returns, and the impressions that record it."""
+"""What choosing returns."""
 
 from collections.abc import Iterator, Sequence
-from itertools import repeat
 from typing import Any, NamedTuple, overload
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from armwise.errors import ArmwiseError
 from armwise.policies.rules import LEAST_BID
-from armwise.schema.events import Impression
 from armwise.schema.limits import MAX_POSITION
 from armwise.sdk.candidates import CandidateSet
 from armwise.sdk.checks import Bids, checked_count, checked_id, checked_list, checked_money, checked_name
@@ -34,26 +32,6 @@ class Decision(Struct, frozen=True, gc=False):
 
     def __hash__(self) -> int:
         return hash((self.campaign, self.id))
-
-
-class ImpressionLine(Impression, tag="impression"):
-    """An impression as it is written. The consumer leaves these fields unread until it needs them."""
-
-    context: dict[str, str] | None = None  # type: ignore[assignment]
-    position: int | None = None  # type: ignore[assignment]
-    bid: float | None = None  # type: ignore[assignment]
-    fallback: bool = False  # type: ignore[assignment]
-    above: tuple[str, ...] | None = None  # type: ignore[assignment]
-    backfill: bool = False  # type: ignore[assignment]
-
-
-def impression_of(decision: Decision, ts: int, eligible: Raw) -> ImpressionLine:
-    d = decision
-    holdout, fallback = d.holdout or None, d.propensity is None
-    context = None if d.context is None else d.context.copy()  # the caller could change it before it is encoded
-    return ImpressionLine(
-        d.campaign, d.id, d.arm, ts, d.propensity, holdout, eligible, context, d.position, d.bid, fallback, d.above
-    )
 
 
 def bid_of(arm: str, bids: Bids | None) -> float | None:
@@ -132,11 +110,3 @@ class Decisions(Sequence[Decision]):
         bid: float | None,
     ) -> Decision:
         return Decision(self._campaign, id, arm, propensity, bool(holdout), self._eligible, context, bid)
-
-
-def impressions_of(candidates: CandidateSet, columns: DecisionColumns, times: list[int]) -> Iterator[ImpressionLine]:
-    """`impression_of` for many decisions, without a step in Python for each."""
-    ids, arms, propensities, holdouts, contexts, bids = columns
-    campaign, eligible, fallback = candidates.campaign.name, candidates.logged_eligible, candidates.is_fallback
-    fields = ids, arms, times, propensities, holdouts, repeat(eligible), contexts, repeat(None), bids, repeat(fallback)
-    return map(ImpressionLine, repeat(campaign), *fields)

@@ -11,7 +11,7 @@ from armwise.schema.limits import MAX_NAME_LENGTH
 
 CACHED_ARMS = 200_000  # summed over all that is cached for eligible sets and contexts; a few hundred bytes each
 REMEMBERED_DRAWS = 50_000
-_ENTRY_COST = 10  # what a cached entry takes beside its arms, in arms
+_ENTRY_COST = 10  # an entry's fixed cost in memory, counted as this many arms
 _MOST_WARNINGS = 1000
 
 Key = TypeVar("Key", bound=Hashable)
@@ -21,19 +21,19 @@ Draw = tuple[str, float, bool]  # the arm, its chance outside the holdout, and w
 _logger = logging.getLogger("armwise")
 
 
-class Cache(dict[Key, Value]):
-    """A dict that `Memory` can refer to without keeping it alive."""
+class BoundedCache(dict[Key, Value]):
+    """A dict that `Memory.cache` fills and evicts from. It is a subclass so that it can be weakly referenced."""
 
 
 class Memory:
     def __init__(self) -> None:
         self.lock = threading.Lock()  # for `draws`, and for every policy that counts its choices
-        self.draws: OrderedDict[float, Draw] = OrderedDict()  # the latest of those policies, by their points
-        self._cached: deque[tuple[ref[Cache[Any, Any]], Hashable, int]] = deque()
+        self.draws: OrderedDict[float, Draw] = OrderedDict()  # those policies' latest draws by point, for retries
+        self._cached: deque[tuple[ref[BoundedCache[Any, Any]], Hashable, int]] = deque()
         self._cached_arms = 0
         self._warned: set[tuple[str, str]] = set()
 
-    def cache(self, cache: Cache[Key, Value], key: Key, value: Value, arms: int) -> Value:
+    def cache(self, cache: BoundedCache[Key, Value], key: Key, value: Value, arms: int) -> Value:
         """Store and return a value, and drop the oldest of any cache to make room.
 
         An empty key stands for a campaign's plain request, and stays for as long as its cache does.

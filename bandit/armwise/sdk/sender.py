@@ -17,7 +17,7 @@ Queues = dict[str, Queue]  # by campaign
 
 _LINGER = 0.1  # seconds that an impression waits for others to join it; a send costs as much as hundreds of decisions
 _RETRY = 0.5
-_HELD = 1.0  # seconds in the buffer after which the broker's clock will no longer do for an event's time
+_HELD = 1.0  # seconds in the buffer after which an event without a time counts as held up
 _LOGGED = b',"logged":'
 _LOGGED_TIME = re.compile(_LOGGED + rb"(?=\d)")  # a feature may have that name too, but its value is text
 _SMALL_RECORD = 16_384  # no broker refuses this for its size
@@ -28,8 +28,9 @@ _logger = logging.getLogger("armwise")
 def untimed(event: bytes) -> bytes:
     """The line for an event that came without a time.
 
-    It goes out without a `ts`, so that the consumer can say why such a click was late. But if it has to wait, the time
-    that it was logged at becomes its `ts`, or an outage would make it late.
+    Normally it is sent without a `ts` and takes the broker's time, which lets the consumer tell a user that a late
+    click had no time of its own. The line also notes when it was logged. If it is held up, that time becomes its `ts`,
+    so that an outage does not make it late.
     """
     return b"%s%s%d}" % (event[:-1], _LOGGED, now_ms())
 
@@ -45,7 +46,7 @@ class Sender:
         self._retry_at = 0.0
 
     def send_due(self) -> None:
-        """Settle what has been answered, and send what is due, along with whatever else has the same home."""
+        """Handle Kafka's answers, and send each record that is due, with any others for the same partition."""
         homes = self._homes()
         idle: dict[int | str, Queues] = defaultdict(dict)  # by home, or while that is unknown, by campaign
         for campaign, queue in self._buffer.queues():
@@ -133,7 +134,7 @@ class Sender:
         self.problem, self._retry_at, self._topics_checked = error, time.monotonic() + _RETRY, False
 
     def _refused(self, campaign: str, queue: Queue, error: ArmwiseError) -> None:
-        """Try smaller records. Past that it is most likely a permission, which somebody may yet grant."""
+        """Try smaller records. A small one that is refused most likely lacks a permission, and is kept for a retry."""
         large = queue[0].size > _SMALL_RECORD
         if large and queue[0].count > 1:
             self._buffer.halve(queue)

@@ -14,9 +14,9 @@ def fill_slate(
 ) -> list[Decision]:
     """Each slot has an id and a point. The slate ends early where the candidates run out.
 
-    A slate is holdout traffic as a whole, or its lower slots would lack the best arms and flatter the lift. The first
-    slot that is not pinned settles that. For a propensity given the slots above, what counts is how likely those slots
-    make it that the slate is in the holdout.
+    Either all of a slate is holdout traffic or none of it is. Otherwise holdout slots would often come after the policy
+    had taken the best arms, which would overstate the lift. The first slot that is not pinned decides. Propensities of
+    later slots use `likely_holdout`: the probability that the slate is in the holdout, given the arms above.
     """
     campaign = first.campaign
     declared, values = campaign.read_context(context)
