@@ -15,7 +15,7 @@ from armwise_app.status import Status
 from armwise_producer.replay import Plan, Rounds, play, prepare
 
 _EXACT_UCB_ROUNDS = 100_000  # past these, learning from every click before the next round would take minutes
-_END_MS = 1_767_225_600_000  # any fixed time will do: where age buckets fall depends on it, and so may a choice
+_END_MS = 1_767_225_600_000  # fixed, because time buckets depend on the clock and a seeded run must repeat
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from armwise_app.http.events import add_events
 from armwise_app.http.guard import Guard
 from armwise_app.http.intake import Intake
 from armwise_app.http.meter import Meter, Stopwatch
+from armwise_app.http.openapi import OpenApi
 from armwise_app.http.replies import problem, status_of
-from armwise_app.http.schema import Schema
 from armwise_app.http.steering import add_steering
 from armwise_app.http.watching import add_probes, add_reports
 from armwise_app.monitoring.metrics import registry_of
@@ -44,7 +44,7 @@ def application(
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={ArmwiseError: _refused, HTTPException: _unroutable, RequestValidationError: _bad_query},
     )
-    view, schema, steering, admin = View(store), Schema(), Steering(log, store), Admin(admin_token)
+    view, api, steering, admin = View(store), OpenApi(), Steering(log, store), Admin(admin_token)
     with (
         Client(log=log, store=store) as client,
         closing(Intake(log)) as intake,
@@ -52,13 +52,13 @@ def application(
     ):
         meter, registry = Meter(client), registry_of(log, store)
         registry.register(meter)
-        add_decisions(app, schema, client, meter)  # routes are tried in order, so the busiest come first
-        add_probes(app, schema, monitor)
-        add_events(app, schema, client, view, intake)
-        add_reports(app, schema, view, registry)
-        add_steering(app, schema, steering, admin)
+        add_decisions(app, api, client, meter)  # routes are tried in order, so the busiest come first
+        add_probes(app, api, monitor)
+        add_events(app, api, client, view, intake)
+        add_reports(app, api, view, registry)
+        add_steering(app, api, steering, admin)
         add_dashboard(app, Pages(view, monitor, admin, namespace), steering)
-        schema.complete(app.openapi(), needs_token=token is not None)
+        api.complete(app.openapi(), needs_token=token is not None)
         yield Stopwatch(Guard(app, token, admin_token), registry)
 
 

@@ -18,8 +18,8 @@ MAX_UNFINISHED_BYTES = 128_000_000  # over all requests that have not arrived wh
 MAX_CONNECTIONS = 10_000
 
 
-class Connections:
-    """Those of one server. Use it from its event loop."""
+class ConnectionLimits:
+    """Tracks one server's connections. Use it from its event loop."""
 
     def __init__(self) -> None:
         open_files = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
@@ -55,12 +55,12 @@ class Connections:
 
 
 class BoundedProtocol(HttpToolsProtocol):
-    """uvicorn's HTTP, which by itself waits for a request for ever, and keeps headers of any length."""
+    """Adds limits to uvicorn's protocol, which would wait for a request for ever and keep headers of any length."""
 
-    def __init__(self, all_connections: Connections, **arguments: Any) -> None:
+    def __init__(self, limits: ConnectionLimits, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.unfinished_bytes = 0
-        self._all = all_connections
+        self._limits = limits
         self._header_bytes = 0
         self._counted = False
 
@@ -71,27 +71,27 @@ class BoundedProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._counted = True
-        self._all.count += 1
-        self._all.wait_for(self)
-        self._all.make_room()
+        self._limits.count += 1
+        self._limits.wait_for(self)
+        self._limits.make_room()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._forget()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._all.wait_for(self)
+        self._limits.wait_for(self)
         self._header_bytes += len(data)
         self.unfinished_bytes += len(data)
-        self._all.unfinished_bytes += len(data)
+        self._limits.unfinished_bytes += len(data)
         super().data_received(data)
         if self._header_bytes > MAX_HEADER_BYTES and not self.transport.is_closing():
             self.send_400_response(f"headers: the limit is {MAX_HEADER_BYTES:,} bytes")
         if self.unfinished_bytes:
-            self._all.make_room()
+            self._limits.make_room()
 
     def on_message_begin(self) -> None:
-        self._all.wait_for(self)  # where it follows another request in the same data
+        self._limits.wait_for(self)  # where it follows another request in the same data
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
@@ -107,12 +107,12 @@ class BoundedProtocol(HttpToolsProtocol):
         super().on_message_complete()
 
     def on_response_complete(self) -> None:
-        if self._counted and not self.pipeline and self not in self._all.waited_for:
-            self._all.idle[self] = time.monotonic()
+        if self._counted and not self.pipeline and self not in self._limits.waited_for:
+            self._limits.idle[self] = time.monotonic()
         super().on_response_complete()
 
     def pause_writing(self) -> None:
-        self._all.wait_for(self)
+        self._limits.wait_for(self)
         super().pause_writing()
 
     def resume_writing(self) -> None:
@@ -121,12 +121,12 @@ class BoundedProtocol(HttpToolsProtocol):
         super().resume_writing()
 
     def _stop_waiting(self) -> None:
-        self._all.waited_for.pop(self, None)
-        self._all.unfinished_bytes -= self.unfinished_bytes
+        self._limits.waited_for.pop(self, None)
+        self._limits.unfinished_bytes -= self.unfinished_bytes
         self.unfinished_bytes = 0
 
     def _forget(self) -> None:
         self._stop_waiting()
-        self._all.idle.pop(self, None)
-        self._all.count -= self._counted
+        self._limits.idle.pop(self, None)
+        self._limits.count -= self._counted
         self._counted = False

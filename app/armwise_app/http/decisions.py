@@ -9,10 +9,11 @@ from msgspec.json import Decoder
 
 from armwise import ArmwiseError, Client, Decision
 from armwise.schema.events import encode
-from armwise_app.http.bodies import JSON, Choose, ChooseMany, Rank, read_json
+from armwise_app.http.bodies import JSON, read_json
 from armwise_app.http.meter import Meter
+from armwise_app.http.openapi import OpenApi
 from armwise_app.http.replies import reply
-from armwise_app.http.schema import Schema
+from armwise_app.http.requests import Choose, ChooseMany, Rank
 
 _MAX_ELIGIBLE_BYTES = 20_000_000  # over all of a request's decisions, since each impression repeats the list
 
@@ -48,8 +49,8 @@ class Choices(Struct):
     decisions: list[Choice]
 
 
-def add_decisions(app: FastAPI, schema: Schema, client: Client, meter: Meter) -> None:
-    @app.post("/v1/choose", **schema.route(Choice, {JSON: Choose}, errors=[404, 409, 503]))
+def add_decisions(app: FastAPI, api: OpenApi, client: Client, meter: Meter) -> None:
+    @app.post("/v1/choose", **api.route(Choice, {JSON: Choose}, errors=[404, 409, 503]))
     async def choose(request: Request) -> Response:
         """Choose an arm, and log its impression in the background."""
         ask = await read_json(request, _CHOOSE)
@@ -59,12 +60,12 @@ def add_decisions(app: FastAPI, schema: Schema, client: Client, meter: Meter) ->
         meter.decided(choice.fallback)
         return reply(choice)
 
-    @app.post("/v1/choose-many", **schema.route(Choices, {JSON: ChooseMany}, errors=[404, 409, 503]))
+    @app.post("/v1/choose-many", **api.route(Choices, {JSON: ChooseMany}, errors=[404, 409, 503]))
     async def choose_many(request: Request) -> Response:
         """Make `count` decisions, as that many calls of /v1/choose would."""
         return await several(client.choose_many, await read_json(request, _CHOOSE_MANY))
 
-    @app.post("/v1/rank", **schema.route(Choices, {JSON: Rank}, errors=[404, 409, 503]))
+    @app.post("/v1/rank", **api.route(Choices, {JSON: Rank}, errors=[404, 409, 503]))
     async def rank(request: Request) -> Response:
         """Fill `count` slots with distinct arms, best slot first. There are fewer decisions if the arms run out."""
         return await several(client.rank, await read_json(request, _RANK))

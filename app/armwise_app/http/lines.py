@@ -15,10 +15,10 @@ from armwise.schema.context import read_or, read_position, read_values
 from armwise.schema.events import Name, Retraction, check_size, encode
 from armwise.schema.limits import MAX_POSITION
 from armwise.sdk.checks import checked_retraction, checked_time
-from armwise.sdk.chooser import logged
 from armwise.sdk.context import checked_context
-from armwise.sdk.decisions import ImpressionLine
-from armwise_app.http.bodies import Event, Money, Shown, invalid
+from armwise.sdk.impressions import ImpressionLine, logged_eligible
+from armwise_app.http.bodies import invalid
+from armwise_app.http.requests import Event, Money, Shown
 
 Features = Mapping[str, Sequence[str]]  # those that each campaign declares
 
@@ -55,7 +55,7 @@ def _impression(shown: Shown, features: Features) -> ImpressionLine:
         shown.ts,
         shown.propensity,
         shown.holdout,
-        logged(shown.eligible),
+        logged_eligible(shown.eligible),
         context=context,
         position=read_position(bytes(shown.position)) if shown.position else None,
         bid=read_or(_read_bid, shown.bid, None) if shown.bid else None,

@@ -20,7 +20,7 @@ _ERRORS = {
 }
 
 
-class Schema:
+class OpenApi:
     def __init__(self) -> None:
         self._models: dict[str, Any] = {}
 

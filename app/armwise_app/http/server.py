@@ -8,7 +8,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from armwise.errors import ArmwiseError
-from armwise_app.http.connections import BoundedProtocol, Connections
+from armwise_app.http.connections import BoundedProtocol, ConnectionLimits
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -22,7 +22,7 @@ def run(app: ASGIApp, listener: socket.socket) -> None:
     """Serve until SIGINT or SIGTERM, finish the requests under way, and raise that signal again."""
     config = uvicorn.Config(
         app,
-        http=partial(BoundedProtocol, Connections()),  # type: ignore[arg-type]
+        http=partial(BoundedProtocol, ConnectionLimits()),  # type: ignore[arg-type]
         ws="none",
         lifespan="off",
         log_config=None,

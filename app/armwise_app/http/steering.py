@@ -8,8 +8,8 @@ from msgspec.json import Decoder
 from armwise.sdk.checks import checked_name
 from armwise_app.http.admin import Admin
 from armwise_app.http.bodies import JSON, read_json
+from armwise_app.http.openapi import OpenApi
 from armwise_app.http.replies import reply
-from armwise_app.http.schema import Schema
 from armwise_app.steering.actions import AnyAction, Create, Set
 from armwise_app.steering.changes import Receipt, Steering
 from armwise_app.steering.state import CampaignState, campaign_state
@@ -18,13 +18,13 @@ from armwise_app.steering.wording import DEFAULTS, TYPED
 _ACTION: Decoder[AnyAction] = Decoder(AnyAction)
 
 
-def add_steering(app: FastAPI, schema: Schema, steering: Steering, admin: Admin) -> None:
-    @app.get("/v1/campaign", **schema.route(CampaignState, errors=[404, 422, 503]))
+def add_steering(app: FastAPI, api: OpenApi, steering: Steering, admin: Admin) -> None:
+    @app.get("/v1/campaign", **api.route(CampaignState, errors=[404, 422, 503]))
     def show_campaign(campaign: str) -> Response:
         """A campaign's settings, revision and history."""
         return reply(campaign_state(steering.view, checked_name(campaign, "campaign")))
 
-    @app.post("/v1/campaign", **schema.route(Receipt, {JSON: AnyAction}, errors=[404, 409, 503]))
+    @app.post("/v1/campaign", **api.route(Receipt, {JSON: AnyAction}, errors=[404, 409, 503]))
     async def change_campaign(request: Request) -> Response:
         """Create or change a campaign. This needs the admin token."""
         presenter = admin.require_token(request)

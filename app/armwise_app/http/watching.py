@@ -10,8 +10,8 @@ from starlette.responses import PlainTextResponse
 from armwise import ArmwiseError, Unavailable, UnknownCampaign
 from armwise.sdk.checks import checked_name
 from armwise.storage.view import View
+from armwise_app.http.openapi import OpenApi
 from armwise_app.http.replies import reply
-from armwise_app.http.schema import Schema
 from armwise_app.monitoring.monitor import Health, Monitor
 from armwise_app.reports.delivery import Document, delivery
 from armwise_app.reports.periods import Periods
@@ -19,13 +19,13 @@ from armwise_app.status import Status, status, status_by
 from armwise_app.status.segments import UnknownFeature
 
 
-def add_probes(app: FastAPI, schema: Schema, monitor: Monitor) -> None:
-    @app.get("/healthz", responses={200: schema.response("Alive.", dict[str, bool])}, openapi_extra={"security": []})
+def add_probes(app: FastAPI, api: OpenApi, monitor: Monitor) -> None:
+    @app.get("/healthz", responses={200: api.response("Alive.", dict[str, bool])}, openapi_extra={"security": []})
     async def health() -> Response:
         """Answer, and do nothing else."""
         return reply({"alive": True})
 
-    ready, not_ready = schema.response("Ready.", Health), schema.response("Not ready yet.", Health)
+    ready, not_ready = api.response("Ready.", Health), api.response("Not ready yet.", Health)
 
     @app.get("/readyz", responses={200: ready, 503: not_ready}, openapi_extra={"security": []})
     async def readiness() -> Response:
@@ -33,7 +33,7 @@ def add_probes(app: FastAPI, schema: Schema, monitor: Monitor) -> None:
         return reply(monitor.health, 200 if monitor.health.ready else 503)
 
 
-def add_reports(app: FastAPI, schema: Schema, view: View, registry: CollectorRegistry) -> None:
+def add_reports(app: FastAPI, api: OpenApi, view: View, registry: CollectorRegistry) -> None:
     one_at_a_time = asyncio.Lock()  # a report on every campaign can take hundreds of megabytes
 
     def report(names: list[str] | None, by: str | None = None) -> Response:
@@ -44,7 +44,7 @@ def add_reports(app: FastAPI, schema: Schema, view: View, registry: CollectorReg
         except ArmwiseError as error:  # whatever is wrong with Redis, it is not the caller's mistake
             raise Unavailable(str(error)) from error
 
-    @app.get("/v1/status", name="status", **schema.route(Status, errors=[404, 422, 503]))
+    @app.get("/v1/status", name="status", **api.route(Status, errors=[404, 422, 503]))
     async def show_status(campaign: str | None = None, by: str | None = None) -> Response:
         """What `armwise status --json` prints, for all campaigns or for one, and `by` one of its features."""
         if campaign is not None:
@@ -54,7 +54,7 @@ def add_reports(app: FastAPI, schema: Schema, view: View, registry: CollectorReg
         async with one_at_a_time:
             return await asyncio.to_thread(report, None)
 
-    @app.get("/v1/report", name="report", **schema.route(Document, errors=[404, 422, 503]))
+    @app.get("/v1/report", name="report", **api.route(Document, errors=[404, 422, 503]))
     def show_report(
         campaign: str,
         first: Annotated[str | None, Query(alias="from")] = None,
