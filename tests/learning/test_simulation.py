@@ -9,7 +9,7 @@ from armwise_producer.simulation.contenders import CONTENDERS
 from armwise_producer.simulation.matrix_world import MatrixWorld
 from armwise_producer.simulation.play import play
 from armwise_producer.simulation.scenario_world import ScenarioWorld
-from armwise_producer.simulation.world import Feed, Step
+from armwise_producer.simulation.world import Reporting, TimeStep
 from tests.demo.matrices import MACHINES, machines
 
 DEVICES = {"device": {"mobile": {"share": 1, "factor": 2}, "desktop": {"share": 3}}}
@@ -27,7 +27,7 @@ def users(world):
 
 
 def outcomes(users, *shown):
-    return users.see(Step(0, 0, 999, 0), np.array(shown)[:, None, None])[1]
+    return users.see(TimeStep(0, 0, 999, 0), np.array(shown)[:, None, None])[1]
 
 
 @pytest.mark.parametrize(("impressions", "refresh_s"), [(20_000, 600), (7, 600), (1001, 7.7), (5, 10**6)])
@@ -65,7 +65,7 @@ def test_an_arms_impressions_have_the_same_fates_however_they_are_split():
 
 
 def test_a_feed_reports_in_batches_and_not_during_an_outage():
-    feed = Feed(batch=10, outage=(25, 60))
+    feed = Reporting(batch=10, outage=(25, 60))
     assert [feed.heard_until(now) for now in (9, 10, 24, 35, 59, 60)] == [0, 10, 20, 20, 20, 60]
     assert feed.reported_at(np.array([0, 9, 10, 20, 59, 60])).tolist() == [10, 10, 20, 60, 60, 70]
 
@@ -106,7 +106,7 @@ def test_each_kind_of_market_earns_what_is_worked_out_by_hand(arms, fields, best
 def test_users_click_at_the_rate_of_their_segment_and_slot():
     arms = [0.1, {"ctr": 0.2, "appeal": {"device": {"desktop": 1.5}}}]
     shown, clicks = users(world(arms, features=DEVICES, slots=[1, 0.5])).see(
-        Step(0, 0, 999, 0), np.full((2, 2, 2), 10**5)
+        TimeStep(0, 0, 999, 0), np.full((2, 2, 2), 10**5)
     )
     assert np.bincount(shown.arm * 4 + shown.context, shown.counts).tolist() == [10**5] * 8
     rates = [0.2, 0.1, 0.1, 0.05, 0.4, 0.3, 0.2, 0.15]

@@ -10,7 +10,7 @@ from armwise.policies.requests import Requests
 from armwise.schema.limits import EARLIEST_TS
 from armwise_producer.offline.counting import ContextTable, Impressions, OfflineCounts, Outcomes
 from armwise_producer.simulation.contenders import Contender
-from armwise_producer.simulation.world import Step, World
+from armwise_producer.simulation.world import TimeStep, World
 
 START = EARLIEST_TS  # when every world begins, in epoch milliseconds; it is midnight
 
@@ -20,9 +20,9 @@ class Learner:
         self._world, self._contender, self._random = world, contender, random
         table = _context_table(world, list(contender.features(world)))
         self._counts = OfflineCounts(contender.settings_in(world), world.bounds, world.names, table)
-        self._held: deque[tuple[Step, Impressions, Outcomes]] = deque()
+        self._held: deque[tuple[TimeStep, Impressions, Outcomes]] = deque()
 
-    def log(self, step: Step, shown: Impressions, outcomes: Outcomes) -> None:
+    def log(self, step: TimeStep, shown: Impressions, outcomes: Outcomes) -> None:
         """Events are held back until the contender would count them."""
         outcomes = outcomes._replace(ts=START + outcomes.ts, reported=START + outcomes.reported)
         self._held.append((step, shown._replace(ts=START + shown.ts), outcomes))
@@ -32,7 +32,7 @@ class Learner:
             self._counts.add(*self._held.popleft()[1:])
         return learn(self._counts.evidence(START + now, self._world.live(now)))
 
-    def choose(self, step: Step, offered: Requests, segment: Ints, users: Ints) -> Ints:
+    def choose(self, step: TimeStep, offered: Requests, segment: Ints, users: Ints) -> Ints:
         """The impressions, as arms x slots x segments, where each request is made by so many `users` of a segment."""
         world, beliefs = self._world, self.beliefs(step.at)
         shown = np.zeros((len(world.rates), len(world.slots), len(world.segments.shares)), np.int64)

@@ -8,7 +8,7 @@ import numpy as np
 from armwise.arrays import Bools, Floats, Ints
 from armwise.storage.counts import Measure
 from armwise_producer.offline.counting import Impressions, Outcomes
-from armwise_producer.simulation.world import STAND_IN_DELAY, Feed, Segments, Step, World
+from armwise_producer.simulation.world import STAND_IN_DELAY, Reporting, Segments, TimeStep, World
 
 ROUND_MS = 1000
 _GROWTH = 100  # the policy sees new state each time that the rounds have grown by one part in this many
@@ -31,7 +31,7 @@ class MatrixWorld(World):
             rates=np.tile(rewards.mean(axis=0), runs),
             duration=len(rewards) * ROUND_MS,
             window=max(delay * ROUND_MS, 1),
-            feed=Feed(click_batch * ROUND_MS),
+            feed=Reporting(click_batch * ROUND_MS),
             segments=Segments.one(runs * len(arms)),
             slots=np.ones(1),
             goal="clicks",
@@ -41,24 +41,24 @@ class MatrixWorld(World):
             delay=delay * ROUND_MS,
         )
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[TimeStep]:
         batch, played = self.feed.batch // ROUND_MS, 0
         while played < len(self.rewards):
             until = played + (1 if played < self.exact_rounds else played // _GROWTH + 1)
             if (reported := until - until % batch) > played:
                 until = reported
             until = min(until, len(self.rewards))
-            yield Step(played * ROUND_MS, played * ROUND_MS, (until - 1) * ROUND_MS, until - played)
+            yield TimeStep(played * ROUND_MS, played * ROUND_MS, (until - 1) * ROUND_MS, until - played)
             played = until
 
     def live(self, at: int) -> Bools:
         return np.ones(len(self.rates), np.bool_)
 
-    def worth(self, step: Step) -> Floats:
+    def worth(self, step: TimeStep) -> Floats:
         return self.rates[:, None]
 
-    def users(self, seed: np.random.SeedSequence) -> "_Users":
-        return _Users(self, np.random.default_rng(seed))
+    def users(self, seed: np.random.SeedSequence) -> "_MatrixUsers":
+        return _MatrixUsers(self, np.random.default_rng(seed))
 
     def sampled(self, arms: int) -> "MatrixWorld":
         bounds = self.bounds[: max(arms // self.rewards.shape[1], 1) + 1]
@@ -74,11 +74,11 @@ class MatrixWorld(World):
 
 
 @dataclass(frozen=True)
-class _Users:
+class _MatrixUsers:
     world: MatrixWorld
     random: np.random.Generator
 
-    def see(self, step: Step, shown: Ints) -> tuple[Impressions, Outcomes]:
+    def see(self, step: TimeStep, shown: Ints) -> tuple[Impressions, Outcomes]:
         world = self.world
         by_run = np.arange(len(shown)).repeat(shown.ravel()).reshape(-1, step.requests)
         arms = self.random.permuted(by_run, axis=1).ravel()

@@ -10,7 +10,7 @@ from armwise.learning.beliefs import Beliefs
 from armwise.learning.delay import EDGES, bin_of
 from armwise.storage.counts import Measure
 from armwise_producer.offline.counting import RETRACTED_CLICK, Outcomes
-from armwise_producer.simulation.world import Step, World
+from armwise_producer.simulation.world import TimeStep, World
 
 _MARKS = 100
 
@@ -39,7 +39,7 @@ class Result:
         return float(EDGES[middle] + EDGES[middle + 1] - 1) / 2
 
 
-class _Totals(NamedTuple):
+class _Cumulative(NamedTuple):
     """From the start until `time`."""
 
     time: int
@@ -53,17 +53,17 @@ class Scorer:
     def __init__(self, world: World) -> None:
         self._world, self._earned = world, np.zeros(world.campaigns)
         self._clicks, self._delays = np.zeros(world.campaigns, np.int64), np.zeros(len(EDGES), np.int64)
-        self._latest = _Totals(0, np.zeros(world.campaigns), np.zeros(world.bounds[1], np.int64), 0, 0)
+        self._latest = _Cumulative(0, np.zeros(world.campaigns), np.zeros(world.bounds[1], np.int64), 0, 0)
         self._marks = {0: self._latest}
 
-    def add(self, step: Step, eligible: Bools, shown: Ints, outcomes: Outcomes) -> None:
+    def add(self, step: TimeStep, eligible: Bools, shown: Ints, outcomes: Outcomes) -> None:
         """`eligible` is arms x segments, and `shown` arms x slots x segments."""
         world, before = self._world, self._latest
         worth = world.worth(step)
         gaps = self._best_for_slots(worth * eligible) - worth[:, None]
         seen = shown * world.slots[:, None]
         self._earned += np.add.reduceat((seen * worth[:, None]).sum(axis=(1, 2)), world.bounds[:-1])
-        self._latest = self._marks[step.last * _MARKS // world.duration + 1] = _Totals(
+        self._latest = self._marks[step.last * _MARKS // world.duration + 1] = _Cumulative(
             time=step.last + 1,
             regret=before.regret + np.add.reduceat((seen * gaps).sum(axis=(1, 2)), world.bounds[:-1]),
             first_campaign=before.first_campaign + shown[: world.bounds[1]].sum(axis=(1, 2)),

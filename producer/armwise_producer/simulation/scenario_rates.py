@@ -7,7 +7,7 @@ import numpy as np
 from armwise.arrays import Floats, Ints
 from armwise_producer.scenario.model import Scenario
 from armwise_producer.scenario.parts import Bots, Fatigue
-from armwise_producer.simulation.world import Segments, Step
+from armwise_producer.simulation.world import Segments, TimeStep
 
 _NO_FATIGUE, _NO_BOTS = Fatigue(loss=0, half_life_s=1), Bots(share=0)
 
@@ -48,7 +48,7 @@ class TrueRates:
             [(one.from_s, one.until_s, one.share) for arm in arms for one in [arm.bots or _NO_BOTS]]
         ).T
 
-    def by_users(self, step: Step) -> Floats:
+    def by_users(self, step: TimeStep) -> Floats:
         """Arms x segments: the click rate, before the slot is allowed for."""
         now, cycle = _middle_s(step), self._scenario.cycle
         start, loss, half_life = self._fatigues
@@ -61,7 +61,7 @@ class TrueRates:
         rates: Floats = np.minimum(self._by_segment * factors[:, None], 1)
         return rates
 
-    def by_bots(self, step: Step) -> Floats:
+    def by_bots(self, step: TimeStep) -> Floats:
         """For each arm, the share that bots click of the impressions that users do not."""
         start, end, share = self._bots
         return np.where((start <= _middle_s(step)) & (_middle_s(step) < end), share, 0.0)
@@ -72,5 +72,5 @@ def _combinations(scenario: Scenario) -> Ints:
     return np.array(list(product(*(range(len(known)) for known in scenario.features.values()))), np.int64)
 
 
-def _middle_s(step: Step) -> float:
+def _middle_s(step: TimeStep) -> float:
     return (step.first + step.last) / 2000

@@ -11,13 +11,13 @@ from armwise.storage.counts import Measure
 from armwise_producer.offline.counting import RETRACTED_CLICK, Impressions, Outcomes
 from armwise_producer.scenario.model import MAX_IMPRESSIONS, Scenario
 from armwise_producer.simulation.scenario_rates import TrueRates
-from armwise_producer.simulation.world import Feed, Step, to_millis
+from armwise_producer.simulation.world import Reporting, TimeStep, to_millis
 
 _MOMENTS = 4  # a step's impressions are shown at this many evenly spaced times, so that they make few rows
 
 
-class _Draw(IntEnum):
-    """What a prospect's random numbers decide."""
+class _Purpose(IntEnum):
+    """What one of a prospect's random numbers decides."""
 
     GAP = 0
     CLICK = 1
@@ -35,7 +35,7 @@ class ScenarioUsers:
     """
 
     def __init__(
-        self, scenario: Scenario, rates: TrueRates, feed: Feed, delay_scales: Floats, seed: np.random.SeedSequence
+        self, scenario: Scenario, rates: TrueRates, feed: Reporting, delay_scales: Floats, seed: np.random.SeedSequence
     ) -> None:
         self._scenario, self._rates, self._feed, self._delay_scales = scenario, rates, feed, delay_scales
         arms = scenario.arms
@@ -47,7 +47,7 @@ class ScenarioUsers:
         self._met = np.zeros(len(arms), np.int64)  # each arm's prospects so far
         self._until_next = self._gaps(np.arange(len(arms)), self._met) - 1  # its impressions before the next one
 
-    def see(self, step: Step, shown: Ints) -> tuple[Impressions, Outcomes]:
+    def see(self, step: TimeStep, shown: Ints) -> tuple[Impressions, Outcomes]:
         arms, slots, segments = shown.shape
         times = step.first + (2 * np.arange(_MOMENTS) + 1) * (step.last - step.first) // (2 * _MOMENTS)
         totals = shown.reshape(arms, slots * segments, 1)
@@ -60,12 +60,12 @@ class ScenarioUsers:
         row = impressions.counts.cumsum().searchsorted((by_arm.cumsum() - by_arm)[arm] + place, "right")
         context, ts = impressions.context[row], impressions.ts[row]
         rate = self._rates.by_users(step)[arm, context % segments] * np.take(self._scenario.slots, context // segments)
-        luck = self._uniform(arm, number, _Draw.CLICK) * self._rates.highest[arm]
+        luck = self._uniform(arm, number, _Purpose.CLICK) * self._rates.highest[arm]
         by_user, by_anyone = luck < rate, luck < rate + (1 - rate) * self._rates.by_bots(step)[arm]
 
         delay = self._click_delays(arm, number)
         clicks = Outcomes.of(arm, context, ts, Measure.CLICKS, delay, -1, self._feed.reported_at(ts + delay))
-        converts = by_user & (self._uniform(arm, number, _Draw.CONVERSION) < self._rates.conversion[arm])
+        converts = by_user & (self._uniform(arm, number, _Purpose.CONVERSION) < self._rates.conversion[arm])
         conversions = self._conversions(clicks.take(converts), number[converts])
         return impressions, Outcomes.joined(
             clicks.take(by_anyone), conversions, self._retractions(clicks.take(by_anyone & ~by_user))
@@ -91,14 +91,14 @@ class ScenarioUsers:
 
     def _gaps(self, arms: Ints, numbers: Ints) -> Ints:
         """How many impressions it takes each arm to meet its prospect of that number, after the one before."""
-        misses = -np.log(self._uniform(arms, numbers, _Draw.GAP)) / self._hazard[arms]
+        misses = -np.log(self._uniform(arms, numbers, _Purpose.GAP)) / self._hazard[arms]
         gaps: Ints = np.minimum(misses, MAX_IMPRESSIONS).astype(np.int64) + 1
         return gaps
 
     def _click_delays(self, arms: Ints, numbers: Ints) -> Ints:
         if (delays := self._scenario.delay) is None:
             return np.zeros(len(arms), np.int64)
-        shares, scales = self._uniform(arms, numbers, _Draw.CLICK_DELAY), self._delay_scales[arms]
+        shares, scales = self._uniform(arms, numbers, _Purpose.CLICK_DELAY), self._delay_scales[arms]
         seconds = scales * delays.quantile_within(shares, self._scenario.window_s / scales)
         delay: Ints = np.rint(1000 * seconds).astype(np.int64)
         return delay
@@ -106,13 +106,13 @@ class ScenarioUsers:
     def _conversions(self, clicks: Outcomes, numbers: Ints) -> Outcomes:
         about, delay = self._scenario.conversions, clicks.delay
         if about.delay:
-            shares = self._uniform(clicks.arm, numbers, _Draw.CONVERSION_DELAY)
+            shares = self._uniform(clicks.arm, numbers, _Purpose.CONVERSION_DELAY)
             delay = delay + (1000 * about.delay.quantile_within(shares, np.array(about.window_s))).astype(np.int64)
         delay = np.minimum(delay, to_millis(about.window_s))
         mean, sigma = self._rates.order_value[clicks.arm], about.order_sigma
-        size = np.exp(sigma * ndtri(self._uniform(clicks.arm, numbers, _Draw.ORDER_VALUE)) - sigma**2 / 2)
+        size = np.exp(sigma * ndtri(self._uniform(clicks.arm, numbers, _Purpose.ORDER_VALUE)) - sigma**2 / 2)
         value = np.where(mean > 0, np.rint(np.minimum(mean * size, MAX_VALUE) * 1e6), -1).astype(np.int64)
-        reported = Feed(to_millis(about.batch_s or 0.001)).reported_at(clicks.ts + delay)
+        reported = Reporting(to_millis(about.batch_s or 0.001)).reported_at(clicks.ts + delay)
         return Outcomes.of(*clicks[:3], Measure.CONVERSIONS, delay, value, reported)
 
     def _retractions(self, bot_clicks: Outcomes) -> Outcomes:
@@ -121,9 +121,9 @@ class ScenarioUsers:
         reported = np.maximum(bot_clicks.reported, bot_clicks.ts + bot_clicks.delay + after)
         return Outcomes.of(*bot_clicks[:3], RETRACTED_CLICK, bot_clicks.delay, -1, reported).take(in_time)
 
-    def _uniform(self, arms: Ints, numbers: Ints, draw: _Draw) -> Floats:
+    def _uniform(self, arms: Ints, numbers: Ints, draw: _Purpose) -> Floats:
         """A number from each arm's own random stream, by SplitMix64."""
-        bits = self._keys[arms] + (numbers * len(_Draw) + draw).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        bits = self._keys[arms] + (numbers * len(_Purpose) + draw).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
         bits = (bits ^ bits >> 30) * np.uint64(0xBF58476D1CE4E5B9)
         bits = (bits ^ bits >> 27) * np.uint64(0x94D049BB133111EB)
         return np.asarray((((bits ^ bits >> 31) >> 12) + 0.5) / 2**52)

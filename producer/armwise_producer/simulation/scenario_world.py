@@ -11,7 +11,7 @@ from armwise_producer.scenario.model import Scenario
 from armwise_producer.scenario.parts import Delays
 from armwise_producer.simulation.scenario_rates import TrueRates, segments_of
 from armwise_producer.simulation.scenario_users import ScenarioUsers
-from armwise_producer.simulation.world import STAND_IN_DELAY, Feed, Step, World, to_millis
+from armwise_producer.simulation.world import STAND_IN_DELAY, Reporting, TimeStep, World, to_millis
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class ScenarioWorld(World):
             rates=np.array([arm.ctr for arm in arms]),
             duration=to_millis(scenario.duration_s),
             window=to_millis(scenario.window_s),
-            feed=Feed(to_millis(scenario.click_batch_s or 0.001), (to_millis(down), to_millis(up))),
+            feed=Reporting(to_millis(scenario.click_batch_s or 0.001), (to_millis(down), to_millis(up))),
             segments=segments_of(scenario),
             slots=np.array(scenario.slots),
             goal=scenario.goal,
@@ -48,19 +48,19 @@ class ScenarioWorld(World):
     def true_rates(self) -> TrueRates:
         return TrueRates(self.scenario)
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[TimeStep]:
         total, refresh, made = self.scenario.impressions, to_millis(self.scenario.refresh_s), 0
         while made < total:
             first = made * self.duration // total
             at = first - first % refresh
             until = min(-(-(at + refresh) * total // self.duration), total)
-            yield Step(at, first, (until - 1) * self.duration // total, until - made)
+            yield TimeStep(at, first, (until - 1) * self.duration // total, until - made)
             made = until
 
     def live(self, at: int) -> Bools:
         return (self.starts <= at) & (at < self.ends)
 
-    def worth(self, step: Step) -> Floats:
+    def worth(self, step: TimeStep) -> Floats:
         return self.true_rates.by_users(step) * self.true_rates.click_worth[:, None]
 
     def users(self, seed: np.random.SeedSequence) -> ScenarioUsers:

@@ -12,10 +12,10 @@ from armwise.arrays import Bools, Floats, Ints
 from armwise.schema.campaign import Goal
 from armwise_producer.offline.counting import Impressions, Outcomes
 
-STAND_IN_DELAY = 0.05  # of the duration
+STAND_IN_DELAY = 0.05  # for `slowed`, in a world whose clicks are instant: their delay as a share of the duration
 
 
-class Step(NamedTuple):
+class TimeStep(NamedTuple):
     """The requests that each campaign answers from one model."""
 
     at: int  # when the model was fitted
@@ -25,14 +25,14 @@ class Step(NamedTuple):
 
 
 class Users(Protocol):
-    def see(self, step: Step, shown: Ints) -> tuple[Impressions, Outcomes]:
+    def see(self, step: TimeStep, shown: Ints) -> tuple[Impressions, Outcomes]:
         """A step's impressions, and all that they will earn, however late. `shown` is arms x slots x segments.
 
         An event's context is its slot times the number of segments, plus its segment.
         """
 
 
-class Feed(NamedTuple):
+class Reporting(NamedTuple):
     """When events are reported. They keep their own timestamps."""
 
     batch: int = 1
@@ -74,7 +74,7 @@ class World(ABC):
     rates: Floats  # each arm's click rate, before time and context change it
     duration: int
     window: int
-    feed: Feed
+    feed: Reporting
     segments: Segments
     slots: Floats  # what each multiplies click rates by
     goal: Goal
@@ -96,13 +96,13 @@ class World(ABC):
         return self.goal if self.bids is None else "earnings"
 
     @abstractmethod
-    def steps(self) -> Iterator[Step]: ...
+    def steps(self) -> Iterator[TimeStep]: ...
 
     @abstractmethod
     def live(self, at: int) -> Bools: ...
 
     @abstractmethod
-    def worth(self, step: Step) -> Floats:
+    def worth(self, step: TimeStep) -> Floats:
         """Arms x segments: what an impression earns on average, before its slot is allowed for."""
 
     @abstractmethod
