@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 
 from armwise.arrays import Bools, Floats, Ints
 from armwise.learning.evidence import Buckets, Evidence, Table
+from armwise.storage.buckets import HOUR
 from armwise.storage.cells import Source
+
+_HOUR_BITS = 24  # enough for 1,900 years
 
 
 def in_millis(durations: Iterable[timedelta | None]) -> Floats:
@@ -19,6 +22,11 @@ def in_millis(durations: Iterable[timedelta | None]) -> Floats:
 
 def sum_by(groups: Ints, values: Bools | Ints | Floats, size: int) -> Floats:
     return np.asarray(np.bincount(groups, values, size), np.float64)
+
+
+def rate_of(events: Floats, trials: Floats) -> Floats:
+    """The mean under Jeffreys' prior, which is never zero."""
+    return (events + 0.5) / (trials + 1)
 
 
 def even_span(counts: Ints | Floats, sums: Floats, squares: Floats) -> tuple[Floats, Floats]:
@@ -82,12 +90,16 @@ class Aligned(NamedTuple):
         _, firsts, row = np.unique(
             pair(cell + everything.source, everything.end), return_index=True, return_inverse=True
         )
-        parts = np.split(row, np.cumsum([len(rows.arm) for rows in table[:2]]))
-        _, clicks, conversions = (
-            sum_by(part, rows.counts, len(firsts)) for part, rows in zip(parts, table, strict=True)
-        )
+        clicks_from, conversions_from = len(table.impressions.arm), len(row) - len(table.conversions.arm)
+        clicks = sum_by(row[clicks_from:conversions_from], table.clicks.counts, len(firsts))
+        conversions = sum_by(row[conversions_from:], table.conversions.counts, len(firsts))
         shown = everything.take(firsts)
-        return cls(shown._replace(counts=shown.counts * (firsts < len(parts[0]))), clicks, conversions)
+        return cls(shown._replace(counts=shown.counts * (firsts < clicks_from)), clicks, conversions)
+
+
+def with_hour(numbers: Ints, times: Ints) -> Ints:
+    """Keys for sorting and searching by a number, and then by the hour of a time."""
+    return numbers << _HOUR_BITS | times // HOUR
 
 
 def pair(major: Ints, minor: Ints) -> NDArray[np.complex128]:

@@ -4,7 +4,8 @@ A draw from the posterior as it is explores by luck alone, and is as often pessi
 noise gives way to a bonus which, like a Gittins index, grows with what a trial could still win. It counts an
 outstanding impression as information on its way, so an arm gets its trial at once and then waits for the result.
 
-Trials are measured in the events that they would earn at the campaign's usual rate.
+Trials are measured in the events that they would earn at the campaign's usual rate. The stake is an estimate of the
+events that the campaign has still to earn.
 """
 
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from armwise.learning.evidence import Names
 from armwise.learning.goal import Goal
 from armwise.learning.rates import Appeal
 
-_BONUS = 0.24  # standard deviations, for each factor of e by which the stake exceeds what is known of the arm
+_BONUS = 0.24  # the bonus in standard deviations is this times ln(1 + stake * variance)
 _LEAST_STAKE = 1000.0  # events
 _FUTURE = 0.3  # the share of a campaign's events so far that is added to its stake
 _TURNOVER = 2.0  # what each retired arm adds to the stake's divisor
@@ -29,7 +30,7 @@ _LEAST_SALES_STAKE = 250.0
 
 _FIRST_BONUS = 1.0  # an untried arm gets this too, in case it is far better than the rest or its bid hides that
 _FIRST_TRIAL = 2.0  # the trial at which that has fallen to 1/e
-_STAKE_FOR_EACH = 100.0  # it is less where the stake is under this for each live arm
+_STAKE_FOR_EACH = 100.0  # the first bonus shrinks where the stake for each live arm is under this
 
 _NOISE = 0.25  # the share of a well-tried arm's standard deviation that stays in its draw
 _FAIR_TRIAL = 0.27  # the trial at which half of the rest of the variance has gone
@@ -40,13 +41,13 @@ _APPEAL_BONUS = 0.3  # the share of the bonus that doubt about a value's appeal 
 _VALUE_STAKE = 0.2  # the share of the stake that is taken to ride on one value of a feature
 _APPEAL_NOISE = 0.2  # the share of its standard deviation that stays in the draw
 
-_TRUSTED_TRIALS = 4000  # so many may be outstanding for an arm that has earned nothing,
-_TRUSTED_EVENTS = 4.0  # or more, if it takes more to earn this at the usual rate
-_WAITING = 3.0  # what its rate is divided by beyond that
+_TRUSTED_TRIALS = 4000  # the most that may be outstanding for an arm that has earned nothing
+_TRUSTED_EVENTS = 4.0  # that limit is raised until it would earn this at the usual rate
+_WAITING = 3.0  # beyond the limit, the arm's rate is divided by this
 
 _RETRIAL = 0.012  # the most of a campaign's remembered events that one arm's retrial may take
 _RETRIAL_DAYS = 10.0  # the age at which an arm is due all of that
-_RETRIED_ARMS = 4  # more arms than this share as much between them
+_RETRIED_ARMS = 4  # with more arms than this, each arm's retrial shrinks in proportion
 _LEAST_RETRIAL = 10.0  # events; a shorter one would tell nothing
 _RETRIAL_WORTH = 2.5  # events; how firmly a retried arm is held to an untried one's rate
 
@@ -61,7 +62,7 @@ def explore(names: Names, goal: Goal) -> Explored:
     # After the arms comes an untried one for each campaign.
     arms, campaigns = len(names.owner), len(names.campaigns)
     owner = np.concatenate([names.owner, np.arange(campaigns)])
-    events, trials, exposed, stalled = np.pad(goal.progress, ((0, 0), (0, campaigns)))
+    events, trials, exposed, stalled = np.concatenate([goal.progress, np.zeros((4, campaigns))], axis=1)
     mean, variance = np.concatenate([goal.arms, goal.untried], axis=1)
     variance = np.minimum(variance, _WIDEST)
     rate, outstanding = goal.usual_rate[owner], np.maximum(trials - exposed, 0)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armwise.arrays import Bools, Floats, Ints
-from armwise.learning.counts import Aligned, pair, sum_by, weights
+from armwise.learning.counts import Aligned, rate_of, sum_by, weights, with_hour
 from armwise.learning.delay import Delay
 from armwise.learning.evidence import Evidence, Table
 from armwise.learning.exposure import Exposure
@@ -31,10 +31,15 @@ class Rows:
     def by_cell(self) -> Aligned:
         """Only of the campaigns whose impressions differ in context."""
         varied = (np.diff(self.evidence.contexts.bounds) > 1)[self.evidence.owner]
-        return Aligned.of(Table._make(rows.take(varied[rows.arm]) for rows in self.evidence.by_cell))
+        if not varied.any():
+            return Aligned(self.by_arm.shown.take(slice(0)), np.zeros(0), np.zeros(0))
+        table = self.evidence.by_cell
+        return Aligned.of(table if varied.all() else Table._make(rows.take(varied[rows.arm]) for rows in table))
 
     def for_cells(self, values: Floats) -> Floats:
         """For each row of `by_cell`, the mean of a value over the finer rows of its arm within its time bucket."""
+        if not len(self.by_cell.clicks):
+            return np.zeros(0)
         fine, fine_bucket, cell_bucket = self._nesting
         size, counts = len(cell_bucket), self.by_arm.shown.counts[fine].astype(np.float64) + 1e-9
         means = sum_by(fine_bucket, counts * values[fine], size) / np.maximum(sum_by(fine_bucket, counts, size), 1e-9)
@@ -51,7 +56,7 @@ class Rows:
         """The rows of `by_arm` that have cells, and which coarse bucket each of them, and each cell, lies in."""
         shown, cells = self.by_arm.shown, self.by_cell.shown
         fine = np.flatnonzero(np.bincount(cells.arm, minlength=len(self.evidence.arms))[shown.arm])
-        fine_keys, cell_keys = (pair(rows.arm * len(Source) + rows.source, rows.end) for rows in (shown, cells))
+        fine_keys, cell_keys = (with_hour(rows.arm * len(Source) + rows.source, rows.end) for rows in (shown, cells))
         coarse, cell_bucket = np.unique(cell_keys, return_inverse=True)
         return fine, np.minimum(coarse.searchsorted(fine_keys[fine]), len(coarse) - 1), cell_bucket
 
@@ -96,8 +101,7 @@ class Step(ABC):
     def usual_rate(self) -> Floats:
         """For each campaign, its events for a trial."""
         events, exposed = map(self._rows.campaign_totals, (self.progress.events, self.progress.exposed))
-        rate: Floats = (events + 0.5) / (np.maximum(exposed, events) + 1)
-        return rate
+        return rate_of(events, np.maximum(exposed, events))
 
     @cached_property
     def plain_rate(self) -> Floats:
@@ -128,8 +132,8 @@ class Step(ABC):
     def _observed(self, table: Aligned, weight: Floats, exposed: Floats) -> Observed:
         shown = table.shown
         counts = weight * self._events(table), exposed * self._trials(table)
-        wanted = np.flatnonzero(self._fitted[self._evidence.owner][shown.arm])
-        return Observed._make(column[wanted] for column in (shown.arm, shown.context, shown.start, shown.end, *counts))
+        observed = Observed(shown.arm, shown.context, shown.start, shown.end, *counts)
+        return observed if self._fitted.all() else observed.take(self._fitted[self._evidence.owner][shown.arm])
 
 
 class Clicks(Step):
@@ -168,7 +172,7 @@ class Conversions(Step):
         """For each campaign, the part of a trial that an impression is, clicked or not."""
         rows = self._rows
         conversions = rows.campaign_totals(rows.arm_totals(rows.weights * rows.by_arm.conversions))
-        return (conversions + 0.5) / (rows.campaign_totals(self._clicks.progress.trials) + 1)
+        return rate_of(conversions, rows.campaign_totals(self._clicks.progress.trials))
 
     def _events(self, table: Aligned) -> Floats:
         return table.conversions

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armwise.arrays import Floats, Ints
-from armwise.learning.counts import sum_by
+from armwise.learning.counts import rate_of, sum_by, with_hour
 from armwise.learning.evidence import Names
 from armwise.learning.rates.factor import ARM_WORTH, Factor
 from armwise.learning.rates.inputs import Observed, Priors
@@ -24,7 +24,6 @@ _CONVINCED = 0.75  # the chance at which reports say that a feature matters
 _BUCKET_WORTH = 50.0  # events; how firmly an arm in one time bucket is held to the arm's rate and the bucket's
 _PRESENT_HOURS = 24  # the age at which traffic weighs 1/e in the present mix
 _MOST_PAIRS = 20_000  # of arms and values, for one feature of one campaign; the rarest values go without appeal
-_HOUR_BITS = 24
 _POSITION, _ELIGIBLE = MAX_FEATURES, MAX_FEATURES + 1  # the factors after the features
 
 
@@ -65,7 +64,7 @@ class _Buckets:
 
     def usual_rates(self, exposure: Floats) -> Floats:
         events, exposure = (sum_by(self._owner, column, self._campaigns) for column in (self._events, exposure))
-        return ((events + 0.5) / (exposure + 1))[self._owner]
+        return rate_of(events, exposure)[self._owner]
 
     def rates(self, exposure: Floats) -> Floats:
         """The campaign's usual rate, times a multiplier for the time, times one for the arm at that time."""
@@ -82,8 +81,8 @@ class _Buckets:
 
     def for_fine_rows(self, values: Floats, rows: Observed) -> Floats:
         """The value of the bucket that each row lies in, or 1 for an arm that has no buckets here."""
-        keys = self.arm << _HOUR_BITS | self._hour
-        found = np.maximum(keys.searchsorted(rows.arm << _HOUR_BITS | rows.start // HOUR, "right") - 1, 0)
+        keys = with_hour(self.arm, self._hour * HOUR)
+        found = np.maximum(keys.searchsorted(with_hour(rows.arm, rows.start), "right") - 1, 0)
         return np.where(self.arm[found] == rows.arm, values[found], 1)
 
 
@@ -104,14 +103,15 @@ def fit_contexts(names: Names, by_arm: Observed, rows: Observed, priors: Priors)
     worth = plain = buckets.totals(exposure)
     quality, multipliers = np.ones(len(owner)), np.ones(len(arm))
     for turn in range(_ROUNDS):
-        rates = (buckets.rates if turn else buckets.usual_rates)(worth * quality[buckets.arm])
+        weighed = worth * quality[buckets.arm]
+        rates = buckets.rates(weighed) if turn else buckets.usual_rates(weighed)
         base = sum_by(cell, exposure * rates[buckets.of_row], len(arm))
         if turn > 1:  # by now the effects are close
             _learn_appeal([factor for number, factor in factors.items() if number < MAX_FEATURES], priors)
         for factor in factors.values():
-            multipliers /= factor.cell_multipliers()
+            multipliers /= factor.cell_multipliers
             quality = factor.refit(base * multipliers, quality)
-            multipliers *= factor.cell_multipliers()
+            multipliers *= factor.cell_multipliers
         worth = buckets.totals(exposure * multipliers[cell])
 
     recent = sum_by(cell, exposure * buckets.recency()[buckets.of_row], len(arm))

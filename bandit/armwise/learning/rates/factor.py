@@ -30,6 +30,7 @@ class Factor:
         self._events = self._expected = self._by_pair(events)
         self._appeal, self._mean_appeal = np.ones(len(self._pairs)), np.ones(len(arm_owner))
         self._quality = np.ones(len(arm_owner))
+        self.cell_multipliers = np.ones(len(arm))  # effect times appeal, as of the last refit
 
         # For each value
         self.owner, self.label = np.divmod(values, self._width)
@@ -46,20 +47,15 @@ class Factor:
     def cell_effects(self) -> Floats:
         return self.effect[self._value][self._pair_of_cell]
 
-    def cell_multipliers(self) -> Floats:
-        """Effect times appeal."""
-        multipliers: Floats = (self.effect[self._value] * self._appeal)[self._pair_of_cell]
-        return multipliers
-
     def refit(self, others: Floats, quality: Floats) -> Floats:
         """`others` is each cell's expected events but for this factor and `quality`, each arm's multiplier.
 
         Returns the new `quality`.
         """
-        quality = self._fit_effects(self._by_pair(others), quality)
-        self._quality = quality
+        self._quality = self._fit_effects(self._by_pair(others), quality)
         self._appeal = (1 + self._pair_variance * self._events) * self._trust(self._expected)
-        return quality
+        self.cell_multipliers = (self.effect[self._value] * self._appeal)[self._pair_of_cell]
+        return self._quality
 
     def log_likelihood(self, variance: float) -> Floats:
         """Of a variance of appeal, for each campaign, with effects and quality integrated out by Laplace's method."""
@@ -103,10 +99,10 @@ class Factor:
         pair = np.minimum(self._pairs.searchsorted(keys), len(self._pairs) - 1)
         shown, trust = self._pairs[pair] == keys, self._trust(self._expected)
         quality_variance = 1 / (self._by_arm(trust * self._expected) + ARM_WORTH)
-        counted_already = 1 / (self._by_arm(self._expected) + ARM_WORTH)
+        already_in_quality = 1 / (self._by_arm(self._expected) + ARM_WORTH)
         trust, appeal = np.where(shown, [trust[pair], self._appeal[pair]], 1)
         variance = trust * self.appeal_variance[self._arm_owner[arm]] + trust**2 * quality_variance[arm]
-        return Normal(np.log(appeal / self._mean_appeal[arm]), np.maximum(variance - counted_already[arm], 0))
+        return Normal(np.log(appeal / self._mean_appeal[arm]), np.maximum(variance - already_in_quality[arm], 0))
 
     def _fit_effects(self, base: Floats, quality: Floats) -> Floats:
         """Scale the arms and the values in turn until each expects the events that it has."""

@@ -43,7 +43,7 @@ class Hourly:
 
     def learn_movement(self, seen: Floats, weight: Floats, prior: float) -> Floats:
         """Weigh the candidates by their marginal likelihood. `seen` has had the cycle taken out."""
-        weight, log_odds = np.clip(weight, *_WEIGHTS), np.empty((len(_SPREADS), self._campaigns))
+        weight, log_odds = weight.clip(*_WEIGHTS), np.empty((len(_SPREADS), self._campaigns))
         for odds, spread in zip(log_odds, _SPREADS, strict=True):
             (walk,), normalizer = self._follow(seen[None], weight, spread**2)
             misfit = sum_by(self._owner, weight * seen * (seen - walk) + np.log(normalizer), self._campaigns)
@@ -53,7 +53,7 @@ class Hourly:
 
     def smooth(self, seen: Floats, weight: Floats, movement: Floats) -> Level:
         """The cycle is a regression on what the walk does not follow of its waves, times the chance that it exists."""
-        weight, series = np.clip(weight, *_WEIGHTS), np.vstack([seen, self._waves])
+        weight, series = weight.clip(*_WEIGHTS), np.concatenate([seen[None], self._waves])
         followed, _ = self._follow(series, weight, movement[self._owner])
         left = weight * (self._waves - followed[1:])
         products = reduce_by(np.add, (left[:, None] * series).transpose(2, 0, 1), self._owner, self._campaigns)
@@ -69,9 +69,10 @@ class Hourly:
 
         # The walk's precision is tridiagonal. Two rows are added, since LAPACK's wrapper needs at least so many.
         steps = np.where(self._linked, movement * self._gaps + self.unwatched, 1)
-        stiffness = self._linked / steps
+        stiffness, beside = self._linked / steps, np.zeros(len(weight) + 1)
+        beside[:-1] = -stiffness
         diagonal, targets = np.ones(len(weight) + 2), np.zeros((len(series), len(weight) + 2))
         diagonal[:-2], targets[:, :-2] = weight + stiffness, weight * series
         diagonal[1:-1] += stiffness
-        pivots, _, means, _ = dptsv(diagonal, np.append(-stiffness, 0), targets.T)
+        pivots, _, means, _ = dptsv(diagonal, beside, targets.T)
         return means.T[:, :-2], pivots[:-2] * steps

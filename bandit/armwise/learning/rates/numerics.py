@@ -14,7 +14,7 @@ def distinct(keys: Ints) -> tuple[Ints, Ints]:
         return np.unique(keys, return_inverse=True)
     used = np.zeros(size, bool)  # a table is many times quicker than a sort
     used[keys] = True
-    found, places = np.flatnonzero(used), np.empty(size, np.int64)
+    found, places = used.nonzero()[0], np.empty(size, np.int64)
     places[found] = np.arange(len(found))
     return found, places[keys]
 
@@ -38,7 +38,7 @@ def scaling_step(events: Floats, expected: Floats, information: Floats) -> Float
     where that is longer, since the rate that it is compared with takes the other half.
     """
     step = np.log(events / expected)
-    longer: Floats = step + np.clip(step * np.maximum(expected / information / 2 - 1, 0), -0.3, 0.3)
+    longer: Floats = step + (step * np.maximum(expected / information / 2 - 1, 0)).clip(-0.3, 0.3)
     return longer
 
 
@@ -51,7 +51,7 @@ def posterior_weights(log_odds: Floats) -> Floats:
 
 def reduce_by(operation: np.ufunc, values: Floats, owner: Ints, campaigns: int) -> Floats:
     """Reduce the first axis from arms to campaigns. A campaign with no arm gets zeros."""
-    firsts = np.flatnonzero(np.diff(owner, prepend=-1))
+    (present,) = np.bincount(owner).nonzero()
     reduced = np.zeros((campaigns, *values.shape[1:]))
-    reduced[owner[firsts]] = operation.reduceat(values, firsts)
+    reduced[present] = operation.reduceat(values, owner.searchsorted(present))
     return reduced

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armwise.arrays import Bools, Floats, Ints
-from armwise.learning.counts import sum_by
+from armwise.learning.counts import rate_of, sum_by
 from armwise.learning.distributions import Normal
 from armwise.learning.rates.inputs import Observed, Priors
 from armwise.learning.rates.level import Hourly
@@ -54,8 +54,8 @@ def fit_quality(rows: Observed, owner: Ints, live: Bools, now: Ints, priors: Pri
 
     # The fit works in logs of rates over the campaign's usual one.
     arm_events, arm_exposure = events.sum(axis=0), exposure.sum(axis=0)
-    usual = (sum_by(owner, arm_events, len(now)) + 0.5) / (sum_by(owner, arm_exposure, len(now)) + 1)
-    lifetime = (arm_events + 4) / (arm_exposure * usual[owner] + 4)
+    usual = rate_of(sum_by(owner, arm_events, len(now)), sum_by(owner, arm_exposure, len(now)))
+    lifetime = (arm_events + _GUESS_WORTH) / (arm_exposure * usual[owner] + _GUESS_WORTH)
     dispersion = 1 - np.minimum(lifetime * usual[owner], _HIGHEST_RATE) * priors.clicks
     baseline = times.exposure * usual[owner][times.arm]
     walks, level, cycle = _fit_walks(times, steps, baseline, dispersion, owner, priors)
@@ -87,7 +87,7 @@ def _fit_walks(
     start, level = _first_guess(times, baseline, len(owner))
     events, baseline = times.events / dispersion[times.arm], baseline / dispersion[times.arm]
     hour_events, period_events = times.by_hour(events), times.by_arm_period(events)
-    quality = np.tile(start, (len(period_events), 1))
+    quality = start + np.zeros_like(period_events)
     cycle, movement = np.zeros(len(level)), np.full(len(steps.spread), _FIRST_MOVEMENT)
     for turn in range(_TURNS):
         without_level = baseline * _exp(quality).take(times.arm_period)

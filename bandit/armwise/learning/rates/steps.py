@@ -26,6 +26,7 @@ class Steps:
         self.days = gaps[:, owner] * (started & ~self._first)
         any_started = reduce_by(np.maximum, started.T.astype(np.float64), owner, gaps.shape[1]).T
         self._opening = any_started.cumsum(axis=0) <= 1  # each campaign's first period, and the empty ones before it
+        self._opening_steps = np.where(np.diff(self._opening, axis=0, append=False), _FIRST_LEVEL, TINY)
         self.spread, self.drift = np.full(gaps.shape[1], priors.spread**2), np.full(gaps.shape[1], priors.drift**2)
         self._jumps, self._shocks = np.zeros(shown.shape), np.zeros(gaps.shape)
 
@@ -35,8 +36,7 @@ class Steps:
 
     def of_level(self, walk: Floats) -> Floats:
         """`walk` is the variance of each step without a shock. A campaign younger than the others starts later."""
-        start = np.diff(self._opening, axis=0, append=False)
-        return np.where(self._opening, np.where(start, _FIRST_LEVEL, TINY), walk + self._shocks)
+        return np.where(self._opening, self._opening_steps, walk + self._shocks)
 
     def learn_spread(self, arms: Surprise) -> None:
         spread = self._revised(self.spread, self._first, arms, self._priors.spread, _SPREAD_WORTH)

@@ -28,14 +28,16 @@ class Walks:
         self._own_information = alone.information
 
         # An arm's filter follows a step of the level, and `kept` is the share that it has yet to follow after a period.
-        through = np.cumprod(np.maximum(kept, 1e-15), axis=0).T
-        before = np.column_stack([np.ones(len(owner)), through[:, :-1]])
+        through = np.maximum(kept, 1e-15).cumprod(axis=0).T
+        before = np.ones_like(through)
+        before[:, 1:] = through[:, :-1]
         self._unfollowed = through[:, -1:] / before
         upper = (1 / before)[:, :, None] * (before * alone.information.T)[:, None, :]
-        self._coupling = np.where(np.tri(periods, dtype=bool), upper.transpose(0, 2, 1), upper)
+        each = np.arange(periods)
+        self._coupling = np.where(each[:, None] >= each, upper.transpose(0, 2, 1), upper)
 
         precision = reduce_by(np.add, self._coupling, owner, campaigns)
-        precision[:, range(periods), range(periods)] += 1 / level_steps.T
+        precision[:, each, each] += 1 / level_steps.T
         covariance = np.linalg.inv(precision)
         steps = covariance @ reduce_by(np.add, alone.score.T, owner, campaigns)[:, :, None]
         self._covariance = covariance[owner]
@@ -70,17 +72,18 @@ class Walks:
 
 
 def _filter(seen: Floats, weight: Floats, steps: Floats) -> tuple[Floats, Surprise, Floats]:
-    """With a level of zero: one less each Kalman gain, each step's surprise, and each arm's last variance."""
-    kept, score = np.empty((2, *seen.shape))
+    """Filter each arm as if the level were zero. Returns 1 - each gain, each step's surprise, and the last variance."""
+    kept, surprise = np.empty(seen.shape), np.empty((len(seen), 2, seen.shape[1]))
+    score, information = surprise[:, 0], surprise[:, 1]
     mean, variance = np.zeros((2, seen.shape[1]))
-    for period in range(len(seen)):
-        variance = variance + steps[period]
-        kept[period] = 1 / (1 + variance * weight[period])
-        score[period] = (seen[period] - mean) * weight[period] * kept[period]
-        mean = mean + variance * score[period]
-        variance = variance * kept[period]
-    information = weight * kept
+    for period, (observed, precision, step) in enumerate(zip(seen, weight, steps, strict=True)):
+        variance += step
+        kept[period] = share = np.reciprocal(1.0 + variance * precision)
+        score[period] = error = (observed - mean) * precision * share
+        mean += variance * error
+        variance *= share
+    information[:] = weight * kept
+    carried = np.stack([kept, kept**2], axis=1)  # what reaches a step of the next one's score, and of its information
     for period in reversed(range(len(seen) - 1)):
-        score[period] += kept[period] * score[period + 1]
-        information[period] += kept[period] ** 2 * information[period + 1]
+        surprise[period] += carried[period] * surprise[period + 1]
     return kept, Surprise(score, information), variance
