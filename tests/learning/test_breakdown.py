@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from armwise.learning.beliefs import learn
+from tests.learning.audiences import Shown, learned
 from tests.learning.traffic import DAY, HOUR, clicked, evenly, evidence, in_contexts, sold, stored
 
 TIMES = evenly(20_000, 3 * DAY)
@@ -34,6 +35,14 @@ def test_a_slot_moves_every_arm_alike_and_an_idle_feature_does_not_matter():
     top, second = beliefs.by(0, "position")
     assert (top.value, second.value) == ("1", "2")
     assert (*top.rate.mean, *second.rate.mean) == pytest.approx([0.2, 0.1, 0.1, 0.05], rel=0.05)
+
+
+def test_an_arm_that_is_shown_to_one_value_is_known_there_as_well_as_its_counts_say():
+    table = [(0, 12_000, 0.08, 0), (0, 200, 0.02, 1), (1, 400, 0.03, 0), (1, 15_000, 0.03, 1), (2, 3, 1 / 3, 0)]
+    first, second = learned([Shown(arm, n, rate, values=(v,)) for arm, n, rate, v in table]).by(0, "f0")
+    assert (first.rate.low[0], first.rate.high[0]) == pytest.approx((0.075, 0.085), rel=0.04)
+    assert (second.rate.low[1], second.rate.high[1]) == pytest.approx((0.0273, 0.0328), rel=0.05)
+    assert np.array_equal(first.goal_rate, first.rate)
 
 
 def test_impressions_from_before_a_feature_was_declared_have_no_value():

@@ -66,6 +66,20 @@ def test_an_arm_that_sells_without_clicks_beats_one_that_is_clicked_and_sells_le
     assert probabilities(believed(arms, sales=sales, goal="conversions"))[1] > 0.95
 
 
+def test_a_half_life_follows_a_change_in_the_size_of_orders():
+    sales = {"a": sold(WEEK, 0.05, MINUTE, np.where(WEEK < NOW - 2 * DAY, 20, 60)), "b": sold(WEEK, 0.05, MINUTE, 45)}
+    beliefs = believed({"a": CLICKED, "b": CLICKED}, sales=sales, goal="revenue", half_life="12h")
+    assert beliefs.goal_rate.mean == pytest.approx([0.05 * 57.5, 0.05 * 45], rel=0.07)
+
+
+def test_an_interval_for_conversions_passes_one_only_where_impressions_earn_several_orders():
+    few = evenly(3, HOUR)
+    assert believed({"a": clicked(few, 0), "b": clicked(few, 0.4)}, goal="conversions").goal_rate.high.max() == 1
+    twice = tuple(np.repeat(column, 2) for column in sold(WEEK, 1, HOUR))
+    rate = believed({"a": clicked(WEEK, 1)}, sales={"a": twice}, goal="conversions").goal_rate
+    assert rate.low < 2 < rate.high
+
+
 @pytest.mark.parametrize("hours", [2, 12, 25])
 def test_sales_that_are_uploaded_daily_do_not_look_like_misses(hours):
     new = evenly(20_000, hours * HOUR - MINUTE)

@@ -163,7 +163,8 @@ class Beliefs:
             return self.rate
         estimate = np.array(self.plain.posterior.estimate()) * self._plain_unit
         if self._modelled.any():
-            estimate = np.where(self._is_modelled, self._with_level(self._goal).estimate(), estimate)
+            modelled = _bounded(self._goal.for_intervals, (self._goals == "conversions")[self.evidence.owner])
+            estimate = np.where(self._is_modelled, modelled, estimate)
         return Estimate(*np.where(for_clicks, self.rate, estimate))
 
     def position_effects(self, campaign: int) -> dict[int, float]:
@@ -196,18 +197,17 @@ class Beliefs:
         clicks, labels = Goal.of_clicks(self._clicks), np.array(list(totals), np.int64)
         goals = clicks, self._goal, self._goal._replace(appeal=self.appeal)
         shifts = (breakdown.shifts(goal, campaign, arms, feature, labels) for goal in goals)
-        rate, goal_rate = self._with_level(clicks).take(arms), self._with_level(self._goal).take(arms)
-        return [
-            Segment(
-                name,
-                counts,
-                Estimate(*np.minimum(rate.plus(click_shift).estimate(), 1)),
-                goal_rate.plus(shift).estimate(),
-                self.goal.take(arms).plus(shift),
-                self.scores.take(arms).plus(score_shift),
+        overall, overall_goal = clicks.for_intervals.take(arms), self._goal.for_intervals.take(arms)
+        mix_variance, goal_name = self._clicks.rates.mix_variance[arms], self._goals[campaign]
+        segments = []
+        for name, counts, click_shift, shift, score_shift in zip(names, totals.values(), *shifts, strict=True):
+            rate = breakdown.click_rate(overall, click_shift, mix_variance, counts.clicks)
+            goal_rate = (
+                rate if goal_name == "clicks" else _bounded(overall_goal.plus(shift), goal_name == "conversions")
             )
-            for name, counts, click_shift, shift, score_shift in zip(names, totals.values(), *shifts, strict=True)
-        ]
+            goal, scores = self.goal.take(arms).plus(shift), self.scores.take(arms).plus(score_shift)
+            segments.append(Segment(name, counts, rate, goal_rate, goal, scores))
+        return segments
 
     # The model
 
@@ -236,10 +236,6 @@ class Beliefs:
     @cached_property
     def _explored(self) -> Explored:
         return explore(self.evidence, self._goal)
-
-    @staticmethod
-    def _with_level(goal: Goal) -> Normal:
-        return Normal(goal.arms.mean, goal.arms.variance + goal.level_variance)
 
     # Plain counts
 
@@ -284,6 +280,12 @@ class Beliefs:
     def _campaign_totals(self, values: Ints | Floats) -> Floats:
         """For each arm, the sum over its campaign."""
         return sum_by(self.evidence.owner, values, len(self._modelled))[self.evidence.owner]
+
+
+def _bounded(goal: Normal, for_conversions: Bools | bool) -> Estimate:
+    """An impression can earn several orders, but an interval goes past one only where the estimate is near it."""
+    mean, low, high = goal.estimate()
+    return Estimate(mean, low, np.where(for_conversions, np.minimum(high, np.maximum(2 * mean, 1)), high))
 
 
 def learn(evidence: Evidence) -> Beliefs:

@@ -40,6 +40,16 @@ def totals_by(evidence: Evidence, campaign: int, feature: str) -> dict[int, Tota
     return {label: Totals.of(Table._make(only(rows, label) for rows in own), end - first) for label in labels.tolist()}
 
 
+def click_rate(overall: Normal, shift: Normal, mix_variance: Floats, clicks: Ints) -> Estimate:
+    """Each arm's rate for one value, from its rate on the present mix and what the value adds.
+
+    The errors of going to that mix and back again cancel where the arm was shown, so its own `clicks` there bound them.
+    """
+    error = np.minimum(mix_variance + shift.variance, 1 / np.maximum(clicks, 1e-9))
+    rate = Normal(overall.mean + shift.mean, np.maximum(overall.variance - mix_variance, 0) + error)
+    return Estimate(*np.minimum(rate.estimate(), 1))
+
+
 def _appeal_by_value(appeal: Appeal, arms: slice) -> dict[int, Normal]:
     """For each value that has any, its appeal to each of a campaign's arms."""
     own = np.flatnonzero((appeal.arm >= arms.start) & (appeal.arm < arms.stop))

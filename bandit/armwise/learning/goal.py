@@ -9,7 +9,7 @@ from armwise.learning.counts import pair, sum_by
 from armwise.learning.distributions import Normal
 from armwise.learning.funnel import Clicks, Conversions, Progress
 from armwise.learning.orders import Orders
-from armwise.learning.rates import Appeal, History, Rates
+from armwise.learning.rates import Appeal, History
 
 _EMPTY_CLICKS = 0.35  # the part of an arm's lead in log click rate that is taken to bring no sales, until sales tell
 
@@ -30,15 +30,18 @@ class Goal(NamedTuple):
     @classmethod
     def of_clicks(cls, clicks: Clicks) -> "Goal":
         rates = clicks.rates
-        arms, untried = _normals(rates)
         shared = rates.level_variance, rates.appeal, rates.value_effect, rates.position_effect
-        return cls(arms, untried, *shared, clicks.progress, rates.history, clicks.usual_rate)
+        return cls(rates.arms, rates.untried, *shared, clicks.progress, rates.history, clicks.usual_rate)
+
+    @property
+    def for_intervals(self) -> Normal:
+        """The arms, with the error that they share."""
+        return Normal(self.arms.mean, self.arms.variance + self.level_variance)
 
     def with_conversions(self, step: Conversions, wanted: Bools, owner: Ints, value_owner: Ints) -> "Goal":
         """From clicks to conversions, in the `wanted` campaigns."""
         rates, for_arm = step.rates, wanted[owner]
-        arms, untried = _normals(rates)
-        clicked = step.has_clicks
+        arms, untried, clicked = rates.arms, rates.untried, step.has_clicks
         arm_trials, arm_part = _trials(self.arms, clicked[owner], step.unclicked[owner])
         untried_trials, part = _trials(self.untried, clicked, step.unclicked)
         lead = np.clip(arm_trials.mean - untried_trials.mean[owner], -1.5, 1.5)
@@ -66,10 +69,6 @@ class Goal(NamedTuple):
             untried=self.untried.plus(orders.untried).where(wanted, self.untried),
             level_variance=self.level_variance + orders.level_variance * wanted[owner],
         )
-
-
-def _normals(rates: Rates) -> tuple[Normal, Normal]:
-    return Normal(rates.mean, rates.variance), Normal(rates.untried_mean, rates.untried_variance)
 
 
 def _added(first: Appeal, second: Appeal) -> Appeal:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from armwise.arrays import Floats, Ints
-from armwise.learning.counts import sum_by, weighed_totals
+from armwise.learning.counts import sum_by, weighed_totals, weights
 from armwise.learning.delay import Delay, bin_of
 from armwise.learning.distributions import Normal
 from armwise.learning.evidence import Buckets, Evidence
+from armwise.learning.rates.numerics import TINY
 from armwise.storage.cells import Source
 
 _ARM_SPREAD = 0.28  # between the logs of arms' mean orders
@@ -22,6 +23,7 @@ _REPEATS = 3  # a size that so many of an arm's orders reach is no accident, and
 _BINS_TO_A_BAND = 16  # order sizes are compared between bands of delay, each four times as long as the last
 _PRIOR_BAND_ORDERS = 5  # imaginary ones of the usual size, in each band
 _MOST_EXCESS = 0.1  # the most that one order adds beyond its cap, as a share of the campaign's revenue
+_MOST_RISE = 4  # under a half-life, one time bucket's orders count for at most this times the arm's mean, and one cap
 _LEAST_ORDER = 1.0  # in millionths; where no order has a value, all count alike
 
 
@@ -46,6 +48,7 @@ class Orders(NamedTuple):
         mean = revenue / np.maximum(counts, 1)
         usual_orders = sum_by(imported.arm, imported.counts, arms) + _as_usual_orders(evidence, delay, cap, mean)
         final_mean = revenue * _uncapping(evidence, orders, sizes) / np.maximum(usual_orders, 1e-9)
+        final_mean *= _fading(evidence, cap, mean)
 
         variance = _relative_variance(evidence, orders, sizes, mean)[evidence.owner]
         precision = weighed_totals(evidence, conversions, conversions.counts) / variance
@@ -96,6 +99,17 @@ def _uncapping(evidence: Evidence, orders: Buckets, sizes: Floats) -> Floats:
     capped = sum_by(owners, orders.counts * sizes, campaigns) + _LEAST_ORDER
     excess = np.minimum(orders.value / orders.counts - sizes, _MOST_EXCESS * capped[owners])
     return (1 + sum_by(owners, orders.counts * excess, campaigns) / capped)[evidence.owner]
+
+
+def _fading(evidence: Evidence, cap: Floats, mean: Floats) -> Floats:
+    """For each arm, its mean order under the half-life over its plain mean order."""
+    rows, arms = evidence.by_arm.conversions, len(evidence.arms)
+    value = np.minimum(rows.value, cap[rows.arm] + _MOST_RISE * mean[rows.arm] * rows.counts) + _LEAST_ORDER
+    faded, plain = (
+        (sum_by(rows.arm, w * value, arms) + TINY) / (sum_by(rows.arm, w * rows.counts, arms) + TINY)
+        for w in (weights(evidence, rows), 1)
+    )
+    return faded / plain
 
 
 def _relative_variance(evidence: Evidence, orders: Buckets, sizes: Floats, mean: Floats) -> Floats:

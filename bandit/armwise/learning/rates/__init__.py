@@ -28,13 +28,12 @@ _CROWD = 50  # the tried arms at which reports use half of the fitted prior
 class Rates(NamedTuple):
     """At the present time, on the campaign's present mix of traffic."""
 
-    mean: Floats  # for each arm: the log of its rate
-    variance: Floats  # for comparing arms: that of a difference is the sum of two of these
-    level_variance: Floats  # what to add to that for an interval of the rate itself, which may be below zero
+    arms: Normal  # of the log of each arm's rate; the variance of a difference is the sum of two of these
+    level_variance: Floats  # what to add to that variance for an interval of the rate itself, which may be below zero
+    mix_variance: Floats  # the part of that variance which comes of restating the arm's own traffic as the present mix
     posterior: Beta  # of a click rate, for reports
     history: History
-    untried_mean: Floats  # for each campaign
-    untried_variance: Floats
+    untried: Normal  # for each campaign
     appeal: Appeal
     appeal_spread: Floats  # campaigns x features; zero for one that has not shown that it matters
     value_effect: Floats  # for each value: what it adds to every arm's log rate
@@ -60,9 +59,7 @@ def fit_rates(names: Names, now: Ints, by_arm: Observed, by_cell: Observed, prio
     posterior = prior.after(*_restated(fit, full_variance))
     level_variance = np.where(given[owner], posterior.log_normal().variance, full_variance) - arms.variance
     by_context = effects.appeal, effects.appeal_spread, effects.value_effect, effects.position_effect
-    return Rates(
-        arms.mean, arms.variance, level_variance, posterior, fit.history, untried.mean, untried.variance, *by_context
-    )
+    return Rates(arms, level_variance, effects.mix_variance, posterior, fit.history, untried, *by_context)
 
 
 def _restated(fit: Quality, variance: Floats) -> tuple[Floats, Floats]:
