@@ -5,11 +5,10 @@ import numpy as np
 from armwise.learning.beliefs import learn
 from armwise.policies.normal import chance_of_best
 from armwise_app.terminal import print_table
+from armwise_producer.scenario import Scenario
 from armwise_producer.simulation.contenders import CONTENDERS
 from armwise_producer.simulation.play import play
 from armwise_producer.simulation.scenario_world import ScenarioWorld
-from benchmarks.regret import SHARED
-from benchmarks.regret_fresh import fresh_scenarios
 from tests.learning.traffic import HOUR, MINUTE, NOW, clicked, evenly, evidence, means, stored
 
 SIZE, RATE, RUNS = 40_000, 0.15, 30
@@ -39,15 +38,20 @@ def rate_error(delay, traffic, run):
     return abs(means(learn(evidence(stored({"old": old, "new": new}))))[1] / rate - 1)
 
 
-def claimed_and_found(scenario):
-    """The chance best of each campaign's favourite at the end, and how often it is the best."""
-    world = ScenarioWorld.of(scenario, 4)
-    beliefs = play(world, CONTENDERS["delayed-thompson"], 0).beliefs
-    shape = len(world.bounds) - 1, -1
-    chances, rates = (
-        chance_of_best(*beliefs.goal, world.bounds).reshape(shape),
-        world.rates.reshape(shape),
+def claimed_and_found(arms, campaigns, impressions):
+    """The chance best of each campaign's favourite after a day, and how often it is the best."""
+    rates = np.random.default_rng(0).lognormal(np.log(0.015), 0.3, (campaigns, arms))
+    scenario = Scenario(
+        duration_s=86_400,
+        impressions=impressions,
+        refresh_s=1800,
+        window_s=43_200,
+        delay={"lognormal": {"median_s": 3600, "sigma": 1}},
+        campaigns=[{"arms": [{"ctr": rate} for rate in own]} for own in rates.tolist()],
     )
+    world = ScenarioWorld.of(scenario)
+    beliefs = play(world, CONTENDERS["delayed-thompson"], 0).beliefs
+    chances = chance_of_best(*beliefs.goal, world.bounds).reshape(rates.shape)
     right = rates[np.arange(len(rates)), chances.argmax(axis=1)] == rates.max(axis=1)
     return f"{len(rates):,}", f"{chances.max(axis=1).mean():.0%}", f"{right.mean():.0%}"
 
@@ -59,9 +63,9 @@ def main() -> None:
         rows.append([name, *(f"{np.mean(some):.1%} ({max(some):.1%})" for some in errors)])
     print_table(["Delay", *TRAFFIC], rows)
 
-    scenarios = fresh_scenarios(SHARED / "data/upworthy_arms.csv")
-    rows = [[name, *claimed_and_found(scenarios[name])] for name in ("two-arms", "twenty-arms", "hundred-arms")]
-    print_table(["Scenario", "Campaigns", "Favourite's chance best", "Is the best"], rows)
+    sizes = (2, 400, 50_000), (20, 100, 400_000), (100, 40, 500_000)
+    rows = [[str(size[0]), *claimed_and_found(*size)] for size in sizes]
+    print_table(["Arms", "Campaigns", "Favourite's chance best", "Is the best"], rows)
 
 
 if __name__ == "__main__":
