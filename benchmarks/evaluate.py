@@ -23,7 +23,7 @@ from armwise.policies.beta import chance_of_best
 from armwise.policies.rules import with_holdout
 from armwise_producer.evaluation.report import evaluate
 from armwise_producer.evaluation.rewards import Reward
-from armwise_producer.logs.decisions import Decisions
+from armwise_producer.logs.decisions import DecisionLog
 from armwise_producer.logs.names import EligibleSets
 
 ADS = (0.170, 0.130, 0.073, 0.120, 0.270, 0.013, 0.111, 0.209, 0.095, 0.049)
@@ -55,7 +55,7 @@ CASES = {
 }
 
 
-def simulate(case: Case, runs: int, seed: int) -> Iterator[Decisions]:
+def simulate(case: Case, runs: int, seed: int) -> Iterator[DecisionLog]:
     """Logs of Thompson sampling with a holdout, with their exact propensities."""
     rng, arms = np.random.default_rng(seed), len(case.rates)
     bounds, first = np.arange(runs + 1) * arms, np.arange(runs)[:, None] * arms
@@ -71,7 +71,7 @@ def simulate(case: Case, runs: int, seed: int) -> Iterator[Decisions]:
         parts.append((arm, click, chances[first + arm]))
     sets, names = EligibleSets(np.array([0, arms]), np.arange(arms)), [str(arm) for arm in range(arms)]
     for run in zip(*(np.hstack(column) for column in zip(*parts, strict=True)), strict=True):
-        yield Decisions(names, sets, *run)
+        yield DecisionLog(names, sets, *run)
 
 
 class Coverage(NamedTuple):

@@ -12,10 +12,10 @@ from armwise_producer.evaluation.contexts import split_by
 from armwise_producer.evaluation.estimate import PolicyEstimate
 from armwise_producer.evaluation.rewards import Reward
 from armwise_producer.evaluation.weighting import Weighting
-from armwise_producer.logs.decisions import Decisions
+from armwise_producer.logs.decisions import DecisionLog
 
 
-def judge_campaign(log: Decisions, beliefs: Beliefs, reward: Reward) -> PolicyEstimate:
+def judge_campaign(log: DecisionLog, beliefs: Beliefs, reward: Reward) -> PolicyEstimate:
     """Where no arms were ruled out, the campaign may also choose ones that the log lacks."""
     evidence = beliefs.evidence
     log, original, contexts = split_by(log, _value_numbers(log, evidence))
@@ -41,7 +41,7 @@ def judge_campaign(log: Decisions, beliefs: Beliefs, reward: Reward) -> PolicyEs
     return weighting.estimate(weighting.following(chances, served=np.unique(request[offered > 0])))
 
 
-def _value_numbers(log: Decisions, evidence: Evidence) -> list[Ints]:
+def _value_numbers(log: DecisionLog, evidence: Evidence) -> list[Ints]:
     """For each of the campaign's features, its number for each row's value, or -1 for one that it does not know."""
     known = zip(evidence.values.feature.tolist(), evidence.values.names, strict=True)
     numbers, columns = {value: number for number, value in enumerate(known)}, []

@@ -8,19 +8,19 @@ import numpy as np
 
 from armwise.arrays import Ints
 from armwise.errors import ArmwiseError
-from armwise_producer.logs.decisions import Decisions
+from armwise_producer.logs.decisions import DecisionLog
 from armwise_producer.logs.names import EligibleSets
 
 _MOST_OFFERS = 50_000_000  # the arms of all distinct requests
 
 
 class Split(NamedTuple):
-    log: Decisions  # with an eligible set for each distinct request
+    log: DecisionLog  # with an eligible set for each distinct request
     original: Ints  # for each set: its number before the split
     contexts: Ints  # sets x the columns that they were split by
 
 
-def split_by(log: Decisions, columns: Sequence[Ints]) -> Split:
+def split_by(log: DecisionLog, columns: Sequence[Ints]) -> Split:
     """`columns` have a number from -1 up for each row."""
     sets = log.eligible
     if not columns:

@@ -25,7 +25,7 @@ from armwise_producer.evaluation.estimate import (
 )
 from armwise_producer.evaluation.rewards import Reward
 from armwise_producer.evaluation.runs import Runs, as_seen_by
-from armwise_producer.logs.decisions import Decisions
+from armwise_producer.logs.decisions import DecisionLog
 
 _SALT = 0x5EED_A11  # or a simulated log made with the same seed would be thinned by the very draws that made it
 _GROWTH = 0.03  # the policy refreshes its beliefs whenever its traffic has grown by this much
@@ -34,7 +34,7 @@ _WORK = 20_000_000  # rows x runs of each half; larger logs get fewer runs
 _ROWS_PER_CHANCE = 30  # working out one arm's probability costs as much as replaying this many rows
 
 
-def replay(log: Decisions, policy: PolicyName, reward: Reward, seed: int) -> PolicyEstimate:
+def replay(log: DecisionLog, policy: PolicyName, reward: Reward, seed: int) -> PolicyEstimate:
     rng = np.random.default_rng([seed, _SALT])
     least = float(log.propensity.min())
     rows = np.flatnonzero(rng.random(len(log)) * log.propensity < least)  # as if every propensity had been `least`

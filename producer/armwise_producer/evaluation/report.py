@@ -14,7 +14,7 @@ from armwise_producer.evaluation.estimate import PolicyEstimate
 from armwise_producer.evaluation.rejection import replay
 from armwise_producer.evaluation.rewards import Reward
 from armwise_producer.evaluation.weighting import Weighting
-from armwise_producer.logs.decisions import Decisions
+from armwise_producer.logs.decisions import DecisionLog
 
 LEARNERS: dict[str, PolicyName] = {policy: policy for policy in POLICIES if policy != "uniform"}
 ARM, CAMPAIGN = "arm:", "campaign:"
@@ -35,7 +35,7 @@ class Report:
 
 
 def evaluate(
-    log: Decisions,
+    log: DecisionLog,
     names: Sequence[str] = (),
     *,
     campaigns: Mapping[str, Beliefs] = {},

@@ -8,7 +8,7 @@ import numpy as np
 from armwise.arrays import Bools, Floats
 from armwise.errors import ArmwiseError
 from armwise.schema.campaign import Goal
-from armwise_producer.logs.decisions import Decisions
+from armwise_producer.logs.decisions import DecisionLog
 
 
 class Reward(NamedTuple):
@@ -25,7 +25,7 @@ class Reward(NamedTuple):
     def is_money(self) -> bool:
         return self.with_bids or self.goal == "revenue"
 
-    def of(self, log: Decisions) -> Floats:
+    def of(self, log: DecisionLog) -> Floats:
         """For each row, and NaN where it is not known."""
         earned = {"clicks": log.click, "conversions": log.conversions, "revenue": log.revenue}[self.goal]
         if earned is None:
@@ -36,7 +36,7 @@ class Reward(NamedTuple):
             raise ArmwiseError("the log has no column of bids; name it with --bid")
         return earned * log.bid
 
-    def bids(self, log: Decisions) -> Floats | None:
+    def bids(self, log: DecisionLog) -> Floats | None:
         """What a policy takes each arm to bid: its mean in the log, which has only the bid of the arm shown."""
         if not self.with_bids or log.bid is None:
             return None
@@ -45,7 +45,7 @@ class Reward(NamedTuple):
         return np.where(shown > 0, np.bincount(arm, log.bid, arms) / np.maximum(shown, 1), log.bid.mean())
 
 
-def with_known_reward(log: Decisions, reward: Reward, notes: list[str]) -> Decisions:
+def with_known_reward(log: DecisionLog, reward: Reward, notes: list[str]) -> DecisionLog:
     if not (unknown := np.isnan(reward.of(log))).any():
         return log
     if np.isnan(Reward(reward.goal).of(log)[unknown]).any():
@@ -58,7 +58,7 @@ def with_known_reward(log: Decisions, reward: Reward, notes: list[str]) -> Decis
     return _rows(log, ~unknown)
 
 
-def in_one_slot(log: Decisions, notes: list[str]) -> Decisions:
+def in_one_slot(log: DecisionLog, notes: list[str]) -> DecisionLog:
     """An arm that fills a slate's top slot is not eligible below it, so over all slots it would be flattered."""
     if log.position is None or (top := log.position == log.position.min()).all():
         return log
@@ -66,7 +66,7 @@ def in_one_slot(log: Decisions, notes: list[str]) -> Decisions:
     return _rows(log, top)
 
 
-def _rows(log: Decisions, kept: Bools) -> Decisions:
+def _rows(log: DecisionLog, kept: Bools) -> DecisionLog:
     columns = {field.name: getattr(log, field.name) for field in fields(log)}
     by_row = {name: column[kept] for name, column in columns.items() if isinstance(column, np.ndarray)}
     features = {name: feature._replace(codes=feature.codes[kept]) for name, feature in log.features.items()}

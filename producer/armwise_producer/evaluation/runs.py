@@ -13,11 +13,11 @@ from armwise.schema.limits import EARLIEST_TS, MAX_FEATURE_VALUES, MAX_FEATURES,
 from armwise.storage.counts import Measure
 from armwise_producer.evaluation.contexts import places_of, split_by
 from armwise_producer.evaluation.rewards import Reward
-from armwise_producer.logs.decisions import Decisions, Feature
+from armwise_producer.logs.decisions import DecisionLog, Feature
 from armwise_producer.offline.counting import ContextTable, Impressions, OfflineCounts, Outcomes
 
 
-def as_seen_by(policy: PolicyName, log: Decisions) -> tuple[Decisions, ContextTable]:
+def as_seen_by(policy: PolicyName, log: DecisionLog) -> tuple[DecisionLog, ContextTable]:
     """The log with an eligible set for each request that the policy can tell apart, and each one's context."""
     contextual = policy == "delayed-thompson"
     if contextual and len(log.features) > MAX_FEATURES:
@@ -41,7 +41,7 @@ def _commonest(feature: Feature) -> tuple[list[str], Ints]:
 class Runs:
     """Run `r` numbers its arms from `r` times the log's arms."""
 
-    def __init__(self, log: Decisions, contexts: ContextTable, policy: PolicyName, reward: Reward, runs: int) -> None:
+    def __init__(self, log: DecisionLog, contexts: ContextTable, policy: PolicyName, reward: Reward, runs: int) -> None:
         self._log, self._request, self._goal, self._bids = log, log.eligible.owner, reward.goal, reward.bids(log)
         settings = Campaign(policy=policy, arms=tuple(log.arms), goal=reward.goal)
         if log.time is not None and log.delay is not None:

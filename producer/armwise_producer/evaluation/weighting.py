@@ -21,7 +21,7 @@ from armwise_producer.evaluation.estimate import (
     sampling_doubts,
     weighted_interval,
 )
-from armwise_producer.logs.decisions import Decisions
+from armwise_producer.logs.decisions import DecisionLog
 
 _MOST_UNSEEN = 0.1  # of a policy's traffic; past that an interval says nothing
 
@@ -37,7 +37,7 @@ class Target(NamedTuple):
 class Weighting:
     """A log summed for each place in its eligible sets, after which a policy costs nothing for each row."""
 
-    def __init__(self, log: Decisions, rewards: Floats) -> None:
+    def __init__(self, log: DecisionLog, rewards: Floats) -> None:
         self._log, self._highest = log, highest_reward(rewards)
         places, owner = len(log.eligible.arms), log.eligible.owner
         self._set_rows = np.bincount(owner, np.bincount(log.choice, minlength=places))

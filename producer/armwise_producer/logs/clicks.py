@@ -1,100 +1,83 @@
 """A separate table of clicks, and its join to the impressions."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from armwise.arrays import Bools, Ints
-from armwise_producer.logs.layout import USUAL_NAMES, Layout, LogTable
+from armwise_producer.logs.layout import USUAL_NAMES, LogTable
 from armwise_producer.tables import cells
-from armwise_producer.tables.table import Batch, fold
-from armwise_producer.tables.times import NO_TIME, TimeColumn
+from armwise_producer.tables.table import Batch, Table, fold
 
-NO_CLICK = -2
+_SHARED_ID = (
+    "is the id both of this row and of one that --where picks, so its click could be either's; "
+    "save the rows that you want, and their clicks, as two files of their own"
+)
 
 
-class Clicks:
-    """The earliest click on each id."""
+def with_clicks(log: LogTable, id_column: int, rows: pl.DataFrame, path: Path, *, timed: bool) -> pl.DataFrame:
+    """Adds `click` to the rows by their `key`, and `clicked_at` if `timed` and known. Refuses a doubtful join."""
+    table, clicks = _first_clicks(log, path, timed)
+    found = rows.select("key").join(clicks.drop("id"), on="key", how="left", maintain_order="left")
+    rows = rows.with_columns(found.with_columns(pl.col("click").fill_null(False)))
 
-    def __init__(self, path: Path, layout: Layout, notes: list[str], *, timed: bool) -> None:
-        names = [layout.columns.get("click-id") or layout.columns.get("id", "id"), *USUAL_NAMES["click-id"]]
-        names.sort(key=lambda name: fold(name) == "id")  # a click's plain `id` may be its own
-        log = LogTable(path, replace(layout, where=(), features={}), notes, key=names)
-        self._table = table = log.table
-        ids = log.required("click-id", names)
-        time_names = [*USUAL_NAMES["click-time"], layout.columns.get("time", "time"), *USUAL_NAMES["time"]]
-        time = (log.column if layout.window is None else log.required)("click-time", time_names) if timed else None
-        flag = log.column("reward")
-        reader = None if time is None else TimeColumn(table, time, layout.day_first)
-
-        frames = []
-        for batch in log.batches([ids, time, flag]):
-            if flag is not None:
-                batch = batch.filter(pl.Series(cells.flags(batch, [flag])[:, 0]))
-            times = reader.read(batch) if reader else np.full(len(batch), NO_TIME)
-            frames.append(pl.DataFrame({"id": read_ids(batch, ids), "time": times}))
-        every = pl.concat(frames)
-        first = every.group_by("id", maintain_order=True).min().with_columns(key=pl.col("id").hash())
-        if repeats := every.height - first.height:
-            table.note(f"{repeats:,} of the clicks repeat an id, and only the first on each counts")
-        self.timed = reader is not None
-        self._first = first.sort("key").rechunk()
-        self._matched = np.zeros(first.height, np.bool_)
-
-    def times(self, ids: pl.Series) -> Ints:
-        """The time of each impression's click: `NO_TIME` where that is not known, `NO_CLICK` where there is none."""
-        found, places = _look_up(self._first["key"], ids)
-        self._matched[places] = True
-        times = np.full(len(ids), NO_CLICK)
-        times[found] = self._first["time"].to_numpy()[places]
-        return times
-
-    def finish(self, impressions: LogTable, column: int) -> None:
-        """Refuse a join that is in doubt, and account for the clicks that found no impression."""
-        matched = self._first["key"].filter(self._matched)
-        for batch in impressions.passed_over(column):
-            found, _ = _look_up(matched, _ids(batch[column]))
-            problem = (
-                "is the id both of this row and of one that --where picks, so its click could be either's; "
-                "save the rows that you want, and their clicks, as two files of their own"
-            )
-            batch.refuse(pl.Series(found), column, problem)
-        unmatched = self._first["id"].filter(~self._matched)
-        if unmatched.is_empty():
-            return
-        if len(numbers := unmatched.filter(unmatched.str.contains(r"^\d+$"))):
-            keys = numbers.str.strip_chars_start("0").hash().sort()
-            for batch in impressions.batches([column]):
-                found, _ = _look_up(keys, read_ids(batch, column).str.strip_chars_start("0"))
-                problem = f"is in {self._table.sheet.name} with other leading zeros; export both with their ids as text"
-                batch.refuse(pl.Series(found), column, problem)
+    matched = rows["key"].filter(rows["click"])
+    unmatched = clicks["id"].filter(~clicks["key"].is_in(matched.implode()))
+    _refuse_any(log.passed_over(id_column), id_column, matched, _SHARED_ID)
+    if len(numbers := unmatched.filter(unmatched.str.contains(r"^\d+$"))):
+        problem = f"is in {table.sheet.name} with other leading zeros; export both with their ids as text"
+        _refuse_any(log.batches([id_column]), id_column, numbers.str.strip_chars_start("0").hash(), problem, "0")
+    if len(unmatched):
         example = repr(unmatched[0][:60])
-        if not self._matched.any() and not impressions.layout.where:
-            raise self._table.error(f"no click has an impression's id (one has {example}); check --id and --click-id")
-        self._table.note(f"{len(unmatched):,} of the clicks match no impression, such as {example}, and are left out")
+        if matched.is_empty() and not log.layout.where:
+            raise table.error(f"no click has an impression's id (one has {example}); check --id and --click-id")
+        table.note(f"{len(unmatched):,} of the clicks match no impression, such as {example}, and are left out")
+    return rows
 
 
 def read_ids(batch: Batch, column: int) -> pl.Series:
-    ids = _ids(batch[column])
-    short = batch.filter(ids.str.len_bytes() < 5)  # only these can be a word for "missing", and few ids are
-    short.refuse(cells.missing(short[column]), column, "is no id; fill it in or remove the row")
-    batch.refuse(ids.str.contains(cells.ROUNDED_ID), column, cells.WAS_ROUNDED)
-    return ids
+    ids = cells.text(batch[column])
+    suspects = batch.filter((ids.str.len_bytes() < 5) | ids.str.contains("[.,]"))  # few are, and the checks are slow
+    suspects.refuse(cells.missing(suspects[column]), column, "is no id; fill it in or remove the row")
+    suspects.refuse(cells.text(suspects[column]).str.contains(cells.ROUNDED_ID), column, cells.WAS_ROUNDED)
+    return _without_point(ids) if len(suspects) else ids
 
 
-def _ids(column: pl.Series) -> pl.Series:
-    """Ids as text, without the `.0` that pandas gives a column of whole numbers that had a gap."""
-    ids = cells.text(column)
-    return ids.str.replace(r"^(\d{1,16})\.0$", "$1") if ids.str.ends_with(".0").any() else ids
+def _first_clicks(impressions: LogTable, path: Path, timed: bool) -> tuple[Table, pl.DataFrame]:
+    """The table of clicks, and the earliest on each id."""
+    layout = impressions.layout
+    if path.samefile(impressions.path):
+        raise impressions.table.error("--clicks names the log itself; save its clicks as a file of their own")
+    names = [layout.columns.get("click-id") or layout.columns.get("id", "id"), *USUAL_NAMES["click-id"]]
+    names.sort(key=lambda name: fold(name) == "id")  # a click's plain `id` may be its own
+    log = LogTable(path, replace(layout, where=(), features={}), impressions.table.notes, key=names)
+    ids = log.required("click-id", names)
+    time_names = [*USUAL_NAMES["click-time"], layout.columns.get("time", "time"), *USUAL_NAMES["time"]]
+    time = (log.column if layout.window is None else log.required)("click-time", time_names) if timed else None
+    flag = log.column("reward")
+
+    frames = []
+    for batch in log.batches([ids, time, flag]):
+        if flag is not None:
+            batch = batch.filter(pl.Series(cells.flags(batch, [flag])[:, 0]))
+        times = {} if time is None else {"clicked_at": log.times(time).read(batch)}
+        frames.append(pl.DataFrame({"id": read_ids(batch, ids), **times}))
+    every = pl.concat(frames)
+    first = every.group_by("id", maintain_order=True).min().with_columns(key=pl.col("id").hash(), click=True)
+    if repeats := every.height - first.height:
+        log.table.note(f"{repeats:,} of the clicks repeat an id, and only the first on each counts")
+    return log.table, first
 
 
-def _look_up(keys: pl.Series, ids: pl.Series) -> tuple[Bools, Ints]:
-    """Which ids have their hash among the sorted `keys`, and where."""
-    if keys.is_empty():
-        return np.zeros(len(ids), np.bool_), np.zeros(0, np.int64)
-    known, wanted = keys.to_numpy(), ids.hash().to_numpy()
-    places = np.searchsorted(known, wanted).clip(max=len(known) - 1)
-    found = known[places] == wanted
-    return found, places[found]
+def _without_point(ids: pl.Series) -> pl.Series:
+    """pandas writes `.0` after the whole numbers of a column that has a gap."""
+    return ids.str.replace(r"^(\d{1,16})\.0$", "$1")
+
+
+def _refuse_any(batches: Iterable[Batch], column: int, keys: pl.Series, problem: str, padding: str = "") -> None:
+    """Refuses the first id whose hash, without any leading `padding`, is among `keys`."""
+    keys = keys.sort()
+    for batch in batches:
+        wanted = _without_point(cells.text(batch[column])).str.strip_chars_start(padding).hash()
+        batch.refuse(keys.gather(keys.search_sorted(wanted), null_on_oob=True) == wanted, column, problem)

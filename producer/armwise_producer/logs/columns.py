@@ -12,7 +12,7 @@ from armwise_producer.logs.layout import USUAL_NAMES, LogTable, distinct_columns
 from armwise_producer.tables import cells
 
 
-class Columns(NamedTuple):
+class LogColumns(NamedTuple):
     arm: int
     reward: int | None
     propensity: int | None
@@ -23,7 +23,7 @@ class Columns(NamedTuple):
     delay: int | None
 
     @classmethod
-    def of(cls, log: LogTable, *, weighed: bool, timed: bool) -> "Columns":
+    def of(cls, log: LogTable, *, weighed: bool, timed: bool) -> "LogColumns":
         """Propensities and eligible arms if `weighed`, and otherwise dates. Delays if `timed`, or for a window."""
         joined, windowed = log.layout.clicks is not None, log.layout.window is not None
         timed = timed or windowed
@@ -43,7 +43,7 @@ class Columns(NamedTuple):
         elif weighed:
             time = _dated_column(log) if timed else None
         else:
-            time = log.date_column()
+            time = log.date_column
         return cls(arm, reward, propensity, eligible, ids, time, click_time, delay)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from armwise.arrays import Bools, Ints
+from armwise.arrays import Bools, Floats
 from armwise_producer.logs.layout import LogTable
 from armwise_producer.tables import cells
 from armwise_producer.tables.table import Batch, fold
@@ -22,24 +22,20 @@ class DelayColumn:
         self._table, self._column = log.table, column
         name = fold(log.table.names[column]).rstrip(")]")
         self._stated = next((unit for unit, (endings, _) in _UNITS.items() if name.endswith(endings)), None)
-        self._unit = self._stated or "seconds"
-        self._longest, self._fractional = 0.0, False
         if not (self._stated or log.exported):
             log.table.note(f"{log.table.label(column)} is read as seconds")
 
-    def read(self, batch: Batch, clicked: Bools) -> Ints:
+    def read(self, batch: Batch, clicked: Bools) -> Floats:
         """Milliseconds, and 0 where there was no click."""
-        delays = np.where(clicked, cells.quantities(batch, self._column).to_numpy(), 0) * _UNITS[self._unit][1]
-        problem = f"is no delay for the row's click; write it in {self._unit}"
+        unit = self._stated or "seconds"
+        delays = np.where(clicked, cells.quantities(batch, self._column).to_numpy(), 0) * _UNITS[unit][1]
+        problem = f"is no delay for the row's click; write it in {unit}"
         batch.refuse(pl.Series(~(np.abs(delays) < 1e12)), self._column, problem)
-        whole = delays.round()
-        self._longest = max(self._longest, delays.max(initial=0))
-        self._fractional |= not np.allclose(delays, whole)
-        return whole.astype(np.int64)
+        return delays
 
-    def finish(self) -> None:
+    def check_unit(self, delays: Floats) -> None:
         """A spreadsheet keeps a duration as a fraction of a day, and pandas writes one there as that bare number."""
-        if not self._stated and self._fractional and self._longest < 1000:
+        if not self._stated and delays.max() < 1000 and not np.allclose(delays, delays.round()):
             raise self._table.error(
                 f"{self._table.label(self._column)} is always under 1, and could be seconds or a spreadsheet's days; "
                 "end its name in _seconds or _days, and give that with --delay"

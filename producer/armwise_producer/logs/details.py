@@ -13,6 +13,8 @@ from armwise_producer.tables.table import Batch
 
 CAMPAIGN = "campaign"
 
+_POSITIONS = 1, 1e9
+
 
 class Details:
     """Reads each under its role, and a feature as `context.NAME`. Text is given as codes into `values`."""
@@ -39,12 +41,12 @@ class Details:
         column, table = self._log.column(role), self._log.table
         if column is None or role not in _NUMBERS or role in self._log.layout.columns:
             return column
-        sample = table.sample_batch(column)
-        sample = sample.filter(~(cells.blank(sample[column]) | cells.missing(sample[column])))
+        sample = table.sample_batch(column)[column]
+        sample = sample.filter(~cells.empty(sample))
         if role == "position":
-            fits = _are_positions(cells.as_numbers(sample[column])).all()
+            fits = cells.are_whole(cells.as_numbers(sample), *_POSITIONS).all()
         else:
-            fits = not len(sample) or sample[column].str.contains(r"\d").any()
+            fits = not len(sample) or sample.str.contains(r"\d").any()
         if not fits:
             table.note(f"{table.label(column)} is not read as the {role}; to see why, name it with --{role}")
         return column if fits else None
@@ -57,15 +59,10 @@ class Details:
         return self.values[key].setdefault(value, len(self.values[key]))
 
 
-def _are_positions(numbers: pl.Series) -> pl.Series:
-    return ((numbers == numbers.round()) & numbers.is_between(1, 1e9)).fill_null(False)
-
-
 def _positions(batch: Batch, column: int) -> pl.Series:
     """0 where there is none."""
-    numbers = cells.as_numbers(batch[column])
-    wrong = batch.filter(~_are_positions(numbers) & batch[column].is_not_null())
-    wrong.refuse(~cells.missing(wrong[column]), column, "is not a position; write a whole number, counting from 1")
+    numbers, problem = cells.as_numbers(batch[column]), "is not a position; write a whole number, counting from 1"
+    cells.require(batch, column, cells.are_whole(numbers, *_POSITIONS), cells.missing, problem)
     return numbers.fill_null(0).cast(pl.Int64)
 
 

@@ -5,14 +5,12 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import cached_property, reduce
+from functools import cache, cached_property
 from itertools import chain
-from operator import and_
 from pathlib import Path
 
 import polars as pl
 
-from armwise.errors import ArmwiseError
 from armwise.files.spreadsheet import as_text
 from armwise_producer.tables import cells
 from armwise_producer.tables.sheet import Row
@@ -64,6 +62,7 @@ class LogTable:
         self.path, self.layout = path, layout
         self._key = key or [layout.columns.get("arm", "arm"), *USUAL_NAMES["arm"]]
         self.table: Table = open_table(path, self._find_header, notes)
+        self.times = cache(lambda column: TimeColumn(self.table, column, layout.day_first))
         self.exported = {"id", "arm", "eligible", "holdout"} <= set(self.table.names)  # by `armwise export`
 
     def name(self, written: str) -> str:
@@ -87,13 +86,14 @@ class LogTable:
             raise self.table.error(f"no column is named {USUAL_NAMES[role][0]!r}; {fix}{constant}")
         return column
 
+    @cached_property
     def date_column(self) -> int | None:
         """The column that dates the rows: their times, or else a report's days."""
         if "time" in self.layout.columns:
             return self.column("time")
         for column in (self.table.find([name]) for name in [*USUAL_NAMES["time"], *_DAY_NAMES]):
             if column is not None:
-                if TimeColumn(self.table, column, self.layout.day_first).holds_times():
+                if self.times(column).holds_times():
                     return column
                 self.table.note(f"{self.table.label(column)} holds no dates, and is not read")
         return None
@@ -119,7 +119,7 @@ class LogTable:
         """The columns that `where` tests, with the value that each must have. A `day` may be that of the times."""
         found = []
         for name, value in self.layout.where:
-            dates = self.date_column() if fold(name) in ("day", "date") and self.table.find([name]) is None else None
+            dates = self.date_column if fold(name) in ("day", "date") and self.table.find([name]) is None else None
             found.append((self._named(name) if dates is None else dates, value))
         return found
 
@@ -146,18 +146,15 @@ class LogTable:
         return [column for column in columns if column is not None] + [column for column, _ in self.conditions]
 
     def _picked(self, batch: Batch) -> pl.Series:
-        picked = [_equal(batch[column], value) for column, value in self.conditions]
-        for place, (column, value) in enumerate(self.conditions):
-            if self._dates and column == self._dates.column:
-                times = pl.from_epoch(self._dates.times(batch[column]), "ms")
-                picked[place] |= times.dt.to_string("%F").eq_missing(value)
-        return reduce(and_, picked)
-
-    @cached_property
-    def _dates(self) -> TimeColumn | None:
-        """Lets a condition such as day=2026-03-01 pick that day, however the file spells its times."""
-        column = self.date_column() if any(_DAY.fullmatch(value) for _, value in self.conditions) else None
-        return None if column is None else TimeColumn(self.table, column, self.layout.day_first)
+        """A condition such as day=2026-03-01 picks that day, however the file spells its times."""
+        picked = pl.repeat(True, len(batch), eager=True)
+        for column, value in self.conditions:
+            equal = _equal(batch[column], value)
+            if _DAY.fullmatch(value) and column == self.date_column:
+                days = pl.from_epoch(self.times(column).times(batch[column]), "ms").dt.to_string("%F")
+                equal |= days.eq_missing(value)
+            picked &= equal
+        return picked
 
     def _find_header(self, head: Sequence[Row]) -> int | None:
         """Of the rows that name the key column, the first that names the most others."""
@@ -183,9 +180,7 @@ def distinct_columns(table: Table, **columns: int | None) -> None:
     roles: dict[int, str] = {}
     for role, column in columns.items():
         if column is not None and roles.setdefault(column, role) != role:
-            raise ArmwiseError(
-                f"{table.sheet.name}: {table.label(column)} cannot be both --{roles[column]} and --{role}"
-            )
+            raise table.error(f"{table.label(column)} cannot be both --{roles[column]} and --{role}")
 
 
 def _equal(column: pl.Series, value: str) -> pl.Series:

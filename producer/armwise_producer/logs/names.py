@@ -33,7 +33,7 @@ class EligibleSets(NamedTuple):
     def owner(self) -> Ints:
         return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
 
-    def places(self, set_number: Codes, arm: Codes) -> Ints:
+    def places(self, set_number: Codes | int, arm: Codes) -> Ints:
         """Where in `arms` each decision's arm stands within its set, or -1."""
         if len(self.bounds) == 2:
             return arm.astype(np.int64)
@@ -42,7 +42,7 @@ class EligibleSets(NamedTuple):
         return np.where(listed[places] == wanted, places, -1)
 
 
-class Names:
+class ArmNumbers:
     """Arms are numbered as they are first shown. Eligible set 0 is every arm that was."""
 
     def __init__(self, log: LogTable, *, campaigns: bool = False) -> None:
@@ -117,4 +117,4 @@ def coded(batch: Batch, column: int, code: Callable[[str], int]) -> pl.Series:
             codes.append(code(value))
         except ValueError as problem:
             raise batch.error((written == distinct[index]).arg_true()[0], column, str(problem)) from None
-    return written.replace_strict(distinct, pl.Series(codes, dtype=pl.Int32), return_dtype=pl.Int32).cast(pl.Int32)
+    return pl.Series(codes, dtype=pl.Int32).gather(written.cast(pl.Enum(distinct)).to_physical())

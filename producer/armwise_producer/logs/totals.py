@@ -9,12 +9,11 @@ from armwise.schema.limits import MAX_TOTAL
 from armwise_producer.logs.decisions import read_impressions
 from armwise_producer.logs.details import CAMPAIGN, Details
 from armwise_producer.logs.layout import LogTable, distinct_columns
-from armwise_producer.logs.names import Names
+from armwise_producer.logs.names import ArmNumbers
 from armwise_producer.logs.summaries import SummaryRows, check_arms
 from armwise_producer.tables import cells
 from armwise_producer.tables.sheet import ROW
 from armwise_producer.tables.table import Batch, Table
-from armwise_producer.tables.times import NO_TIME, TimeColumn
 
 MEASURES = ("impressions", "clicks", "conversions", "revenue")
 
@@ -35,7 +34,7 @@ def read_totals(
     if by_campaign and log.column(CAMPAIGN) is None:
         raise log.table.error("no column is named 'campaign'; give NAME before the file, or a column with --campaign")
     details = Details(log, [CAMPAIGN, "position", "conversions", "revenue"], features)
-    names = Names(log, campaigns=CAMPAIGN in details.columns)
+    names = ArmNumbers(log, campaigns=CAMPAIGN in details.columns)
     if (impressions := log.column("impressions")) is None:
         totals = _sum_log(log, names, details)
     else:
@@ -64,35 +63,34 @@ def by_arm(totals: pl.DataFrame) -> pl.DataFrame:
     return _summed(totals.select(name for name in totals.columns if name in (CAMPAIGN, "arm", *MEASURES)))
 
 
-def _sum_log(log: LogTable, names: Names, details: Details) -> pl.DataFrame:
+def _sum_log(log: LogTable, names: ArmNumbers, details: Details) -> pl.DataFrame:
     """Watches for a table of totals whose impressions go by another name."""
     table, hint = log.table, "if this is a table of totals, name its column of impressions with --impressions"
     if log.layout.clicks is None and (reward := log.column("reward")) is not None:
         sample = table.sample_batch(reward)
         problem = f"is more than the one click that a row of a log may have; {hint}"
         sample.refuse(cells.as_numbers(sample[reward][:-1]) > 1, reward, problem)  # the last may hold a log's totals
-    rows = pl.DataFrame(read_impressions(log, names, details), nan_to_null=True).rename({"click": "clicks"})
-    totals = _summed(_by_hour(rows).with_columns(impressions=1))
+    rows = read_impressions(log, names, details, weighed=False, timed=False).drop(ROW, "delay", strict=False)
+    totals = _summed(_by_hour(rows).rename({"click": "clicks"}).with_columns(impressions=1))
     if log.layout.clicks is None and totals["arm"].n_unique() == rows.height:
         table.note(f"each row is read as one impression; {hint}")
     return totals
 
 
-def _sum_table(log: LogTable, names: Names, details: Details, impressions: int) -> pl.DataFrame:
-    table, arm, clicks, time = log.table, log.required("arm"), log.required("reward"), log.date_column()
+def _sum_table(log: LogTable, names: ArmNumbers, details: Details, impressions: int) -> pl.DataFrame:
+    table, arm, clicks, time = log.table, log.required("arm"), log.required("reward"), log.date_column
     distinct_columns(table, arm=arm, impressions=impressions, reward=clicks)
     if log.layout.clicks or log.layout.window is not None:
         raise table.error(
             f"{table.label(impressions)} makes this a table of totals, which takes no --clicks or --window"
         )
-    dates = None if time is None else TimeColumn(table, time, log.layout.day_first)
     summaries = SummaryRows(table, arm, impressions, clicks, groups=[details.columns.get(CAMPAIGN), time])
 
     def summed(batch: Batch) -> pl.DataFrame:
         rows = batch.frame.select(ROW, pl.col(ROW).alias(_LAST_ROW), "impressions", "clicks").with_columns(
             arm=names.arm_codes(batch, arm),
             **details.read(batch),
-            **({"time": pl.Series(dates.read(batch, optional=True), dtype=pl.Int64)} if dates else {}),
+            **({} if time is None else {"time": log.times(time).read(batch, optional=True)}),
         )
         return _summed(rows)
 
@@ -114,8 +112,7 @@ def _refuse_repeats(log: LogTable, totals: pl.DataFrame) -> None:
 
 
 def _by_hour(rows: pl.DataFrame) -> pl.DataFrame:
-    time = pl.col("time")
-    return rows.with_columns(pl.when(time != NO_TIME).then(time // _HOUR_MS * _HOUR_MS)) if "time" in rows else rows
+    return rows.with_columns(pl.col("time") // _HOUR_MS * _HOUR_MS) if "time" in rows else rows
 
 
 def _summed(rows: pl.DataFrame) -> pl.DataFrame:

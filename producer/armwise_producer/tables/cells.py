@@ -1,10 +1,10 @@
 """Reads cells as clicks, probabilities, counts, amounts and names. A value that could mean two things is refused."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import polars as pl
 
-from armwise.arrays import Bools, Floats
+from armwise.arrays import Bools
 from armwise.schema.limits import MAX_NAME_LENGTH, MAX_TOTAL
 from armwise_producer.tables.table import Batch
 
@@ -19,6 +19,8 @@ BLANK = r"^[-\u2013\u2014]{0,3}$"  # ad platforms write `--` where there is noth
 _CURRENCY = r"^(?:[A-Z]{3}|[A-Z]{0,2}\p{Sc})\s*|\s*(?:[A-Z]{3}|\p{Sc})$"
 _GROUPED = r"^[1-9]\d{{0,2}}(?:[{mark}\s'\u2019]\d{{2,3}})*[{mark}\s'\u2019]\d{{3}}(?:[{point}]\d+)?$"
 
+CellTest = Callable[[pl.Series], pl.Series]
+
 
 def text(cells: pl.Series) -> pl.Series:
     """The cells as trimmed text, with an empty one as "" and a whole number without its `.0`."""
@@ -29,11 +31,25 @@ def text(cells: pl.Series) -> pl.Series:
 
 def missing(cells: pl.Series) -> pl.Series:
     """Which cells are empty, or hold what R, pandas or a database writes for that."""
-    if cells.dtype != pl.String:
-        return (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_null()
-    if cells.null_count() == len(cells):
-        return cells.is_null()
     return text(cells).str.to_lowercase().is_in(_MISSING)
+
+
+def blank(cells: pl.Series) -> pl.Series:
+    return text(cells).str.contains(BLANK)
+
+
+def empty(cells: pl.Series) -> pl.Series:
+    return blank(cells) | missing(cells)
+
+
+def require(batch: Batch, column: int, valid: pl.Series, exempt: CellTest, problem: str) -> None:
+    """Refuse the first cell that holds something, and is neither `valid` nor `exempt`."""
+    wrong = batch.filter(~valid.fill_null(False) & batch[column].is_not_null())
+    wrong.refuse(~exempt(wrong[column]), column, problem)
+
+
+def are_whole(numbers: pl.Series, least: float, most: float) -> pl.Series:
+    return ((numbers == numbers.round()) & numbers.is_between(least, most)).fill_null(False)
 
 
 def as_numbers(cells: pl.Series) -> pl.Series:
@@ -73,21 +89,18 @@ def flags(batch: Batch, columns: Sequence[int]) -> Bools:
     return values.to_numpy().reshape(len(columns), len(batch)).T
 
 
-def propensities(batch: Batch, column: int) -> Floats:
-    """Probabilities, written as fractions or with a % sign. NaN where there is none."""
+def propensities(batch: Batch, column: int) -> pl.Series:
+    """Probabilities, written as fractions or with a % sign. Null where there is none."""
     cells = batch[column]
     numbers = as_numbers(cells)
     if numbers.null_count() > cells.null_count():
         written = text(cells)
         percent = as_numbers(written.str.strip_suffix("%").str.strip_chars() + "e-2")
         numbers = percent.zip_with(written.str.ends_with("%"), numbers)
-        batch.refuse(numbers.is_null() & ~missing(cells), column, "is not a probability; write it like 0.25 or 25%")
-    batch.refuse(
-        ~numbers.is_between(1e-100, 1),
-        column,
-        "is not the probability of an arm that was shown, which is above 0 and at most 1 (or 100%, with the sign)",
-    )
-    return numbers.to_numpy()
+    require(batch, column, numbers.is_not_null(), missing, "is not a probability; write it like 0.25 or 25%")
+    problem = "is not the probability of an arm that was shown, which is above 0 and at most 1 (or 100%, with the sign)"
+    batch.refuse(~numbers.is_between(1e-100, 1), column, problem)
+    return numbers
 
 
 def quantities(batch: Batch, column: int, *, whole: bool = False) -> pl.Series:
@@ -108,24 +121,19 @@ def quantities(batch: Batch, column: int, *, whole: bool = False) -> pl.Series:
     return as_numbers(written)
 
 
-def blank(cells: pl.Series) -> pl.Series:
-    return text(cells).str.contains(BLANK)
-
-
 def counts(batch: Batch, column: int) -> pl.Series:
     """Whole numbers; null where a cell is blank."""
     numbers = quantities(batch, column, whole=True)
-    wrong = batch.filter(~((numbers == numbers.round()) & numbers.is_between(0, MAX_TOTAL)).fill_null(False))
-    wrong.refuse(~blank(wrong[column]), column, f"is not a count; write a whole number from 0 to {MAX_TOTAL:,}")
+    problem = f"is not a count; write a whole number from 0 to {MAX_TOTAL:,}"
+    require(batch, column, are_whole(numbers, 0, MAX_TOTAL), blank, problem)
     return numbers.cast(pl.Int64)
 
 
 def amounts(batch: Batch, column: int) -> pl.Series:
-    """Sums of money, or conversions, which ad platforms split into fractions; null where a cell is blank or missing."""
+    """Sums of money, or conversions, which ad platforms split into fractions; null where a cell is empty."""
     numbers = quantities(batch, column)
-    wrong = batch.filter(~numbers.is_between(0, MAX_TOTAL).fill_null(False) & batch[column].is_not_null())
     problem = f"is not an amount; write a number from 0 to {MAX_TOTAL:,}, like 59.90"
-    wrong.refuse(~(blank(wrong[column]) | missing(wrong[column])), column, problem)
+    require(batch, column, numbers.is_between(0, MAX_TOTAL), empty, problem)
     return numbers
 
 

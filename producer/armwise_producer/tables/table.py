@@ -15,7 +15,7 @@ from armwise.config.validation import did_you_mean
 from armwise.errors import ArmwiseError
 from armwise_producer.tables.delimited import DelimitedSheet
 from armwise_producer.tables.json_lines import JsonLinesSheet
-from armwise_producer.tables.parquet import ParquetSheet
+from armwise_producer.tables.parquet import parquet_sheet
 from armwise_producer.tables.sheet import ROW, Row, Sheet, filled_width, text_frame
 from armwise_producer.tables.text import MAX_LINE, TextFile, only_member
 from armwise_producer.tables.workbook import workbook_sheets
@@ -199,7 +199,7 @@ def _sheets(path: Path, notes: list[str], separator: str | None) -> Sequence[She
     with path.open("rb") as file:
         magic = file.read(4)
     if magic == b"PAR1":
-        return [ParquetSheet(path)]
+        return [parquet_sheet(path)]
     if zipped := magic == b"PK\x03\x04" and only_member(path):
         text = TextFile(path, zipped)
     elif magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):

@@ -1,20 +1,19 @@
 """Reads timestamps in their usual spellings as epoch milliseconds."""
 
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 
 import dateutil.parser
 import polars as pl
 
-from armwise.arrays import Ints
 from armwise.schema.events import now_ms
 from armwise.schema.limits import EARLIEST_TS
 from armwise_producer.tables.cells import as_numbers, missing, text
 from armwise_producer.tables.table import Batch, Table, fold
 
-NO_TIME = -1
 MONTH_FIRST_COLUMNS = ["timeperiod", "gregoriandate", "startdate(inutc)"]  # of Microsoft Advertising and LinkedIn
 
 _DAY = 86_400_000
@@ -23,7 +22,10 @@ _COUNTED = "an epoch time"
 _DIGITS = ["YYYYMMDD", *map("".join, product(["YYYYMMDD", "YYMMDD"], ["HH", "HHMM", "HHMMSS", "HHMMSSmmm"]))]
 _DAY_OR_MONTH = r"^(\d{1,2})[/-](\d{1,2})[/-](\d{4}|\d\d)\b"
 _ROUNDED = r"^\d[.,]\d{1,5}E\+\d+$"
-_FORMATS = ["%FT%T%.f%#z", "%F %T%.f%#z", "%F %T%.f UTC", "%FT%T%.f", "%F %T%.f", "%F", "%d.%m.%Y %T", "%Y/%m/%d %T"]
+_WAS_ROUNDED = "is a time that a spreadsheet rounded; format the column as a whole number and save it again"
+_NO_TIME = "is not a time from 2000 to now; write it like 2024-01-31T10:00:00Z, or in epoch seconds or milliseconds"
+_ZONED = ["%FT%TZ", "%+", "%FT%T%.f%#z", "%F %T%.f%#z", "%F %T%.f UTC"]  # here and below, the quickest to read first
+_UNZONED = ["%FT%T", "%F %T", "%FT%T%.f", "%F %T%.f", "%d.%m.%Y %T", "%Y/%m/%d %T"]
 _NO_ZONE = "has times without a zone, which are read as UTC"
 _DOTTED = r"^(\d\d?)\.(\d\d?)\.(\d{4}|\d\d)\b"
 _CLOCK = r"^(?<date>.+?)[T _:,]+(?<hour>\d\d?):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:[.,]\d+)?))?(?<zone>.*)$"
@@ -36,20 +38,15 @@ class TimeColumn:
         self.column = column
         self._stated_day_first = day_first
 
-    def read(self, batch: Batch, *, optional: bool = False) -> Ints:
-        """The batch's times. If they are `optional`, an empty cell is `NO_TIME`."""
+    def read(self, batch: Batch, *, optional: bool = False) -> pl.Series:
+        """The batch's times. If they are `optional`, an empty cell gives null."""
         cells = batch[self.column]
         if cells.dtype == pl.String:
-            problem = "is a time that a spreadsheet rounded; format the column as a whole number and save it again"
-            batch.refuse(cells.str.contains(_ROUNDED), self.column, problem)
+            batch.refuse(cells.str.contains(_ROUNDED), self.column, _WAS_ROUNDED)
         times = self.times(cells)
         wrong = batch.filter(~_plausible(times))
-        wrong.refuse(
-            ~(missing(wrong[self.column]) & optional),
-            self.column,
-            "is not a time from 2000 to now; write it like 2024-01-31T10:00:00Z, or in epoch seconds or milliseconds",
-        )
-        return times.fill_null(NO_TIME).to_numpy()
+        wrong.refuse(~(missing(wrong[self.column]) & optional), self.column, _NO_TIME)
+        return times
 
     def holds_times(self) -> bool:
         """Whether any of the first rows has a time, and not just a weekday or the number of a round."""
@@ -78,15 +75,15 @@ class TimeColumn:
         return _number_times(cells, self._number_form)
 
     def _like_the_first(self, cells: pl.Series) -> pl.Series:
-        """The quick way: Polars reads the cells that are numbers, or in a common format, if the first one is."""
-        first = cells.drop_nulls()[:1]
-        if as_numbers(first).count():
+        """The quick way: Polars reads the cells that are numbers, or in a common format, if the first ones are."""
+        first = cells.drop_nulls()[:20]
+        if as_numbers(first[:1]).count():
             return self._from_numbers(cells)
-        formats = _FORMATS
-        if first.str.contains(_DAY_OR_MONTH).any():
-            formats = [("%d/%m/%Y " if self._day_first else "%m/%d/%Y ") + clock for clock in ("%T", "%R", "%r")]
-        form = next((form for form in formats if _parse(first, form).count()), "%F")
-        if not form.endswith(("%F", "z", "UTC")):
+        formats = ["%F", *_ZONED, *_UNZONED]
+        if first[:1].str.contains(_DAY_OR_MONTH).any():
+            formats[1:] = [("%d/%m/%Y " if self._day_first else "%m/%d/%Y ") + clock for clock in ("%T", "%R", "%r")]
+        form = max(formats, key=lambda form: _parse(first, form).count())
+        if form not in ("%F", *_ZONED):
             self._note(_NO_ZONE)
         return _parse(cells, form)
 
@@ -115,13 +112,13 @@ class TimeColumn:
     def _number_form(self) -> str:
         """Whether numbers count from an epoch or spell a date: the form that fits the most rows from the top."""
         forms, doubt = [_COUNTED, *_DIGITS], None
-        for batch in self._table.batches([self.column]):
+        for batch in self._from_the_top():
             batch = batch.filter(as_numbers(batch[self.column]).is_not_null())
-            for cells in (batch[self.column][:100], batch[self.column]):  # the first rows nearly always settle it
-                fitting = {form: int(_plausible(_number_times(cells, form)).cum_min().sum()) for form in forms}
-                forms = [form for form in forms if fitting[form] == max(fitting.values())]
-                if len(forms) == 1 or fitting[forms[0]] < len(cells):  # a row that fits none is refused when it is read
-                    return forms[0]
+            cells = batch[self.column]
+            fitting = {form: int(_plausible(_number_times(cells, form)).cum_min().sum()) for form in forms}
+            forms = [form for form in forms if fitting[form] == max(fitting.values())]
+            if len(forms) == 1 or fitting[forms[0]] < len(cells):  # a row that fits none is refused when it is read
+                return forms[0]
             problem = f"could be {' or '.join(forms)}; write it like 2024-01-31T10:00:00Z, or in epoch milliseconds"
             doubt = doubt or (batch.error(0, self.column, problem) if len(batch) else None)
         if doubt:
@@ -134,7 +131,7 @@ class TimeColumn:
         if self._stated_day_first is not None:
             return self._stated_day_first
         doubt = None
-        for batch in self._table.batches([self.column]):
+        for batch in self._from_the_top():
             written = text(batch[self.column])
             first, second = (written.str.extract(_DAY_OR_MONTH, group).cast(pl.Int64) for group in (1, 2))
             if (telling := (first > 12) | (second > 12)).any():
@@ -150,6 +147,10 @@ class TimeColumn:
         elif doubt:
             raise doubt
         return False
+
+    def _from_the_top(self) -> Iterator[Batch]:
+        """The first rows, which nearly always settle a doubt, and then the whole column."""
+        return chain([self._table.sample_batch(self.column)], self._table.batches([self.column]))
 
     def _note(self, assumption: str) -> None:
         self._table.note(f"{self._table.label(self.column)} {assumption}")
