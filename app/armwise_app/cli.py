@@ -2,11 +2,11 @@
 
 import os
 import sys
-from importlib import import_module
 
 import click
 
 from armwise.errors import ArmwiseError
+from armwise_app.commands import load_command
 
 COMMANDS = {
     "demo": "Run the whole loop in one process, with no servers.",
@@ -22,7 +22,7 @@ COMMANDS = {
     "export": "Write a campaign's decisions and their clicks to a file.",
     "bridge": "Feed a platform's own topics into the events topic.",
     "audit": "Recount the log and check Redis against it.",
-    "rejected": "List rejected events, and send mended ones back.",
+    "rejected": "List rejected events, and send corrected ones back.",
     "accept-loss": "Carry on past events that Kafka no longer has.",
 }
 
@@ -42,8 +42,7 @@ class LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             return None
         name = cmd_name.replace("-", "_")
-        command: click.Command = getattr(import_module(f"armwise_app.commands.{name}"), name)
-        return command
+        return load_command(name, name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

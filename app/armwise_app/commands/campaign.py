@@ -1,5 +1,4 @@
 import sys
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from armwise.adapters.redis import RedisStore
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
 from armwise.storage.view import View
+from armwise_app.commands import load_command
 from armwise_app.commands.campaign_options import (
     arms_argument,
     confirm,
@@ -20,11 +20,11 @@ from armwise_app.commands.campaign_options import (
 )
 from armwise_app.formats import moment
 from armwise_app.options import json_option, with_settings
-from armwise_app.status.pending import pending_changes, pending_notes, print_pending, with_stops
 from armwise_app.steering import actions
 from armwise_app.steering.campaign_file import declaration, read_campaigns
 from armwise_app.steering.changes import Receipt, Steering
 from armwise_app.steering.known import Known
+from armwise_app.steering.pending import pending_changes, pending_notes, print_pending, with_stops
 from armwise_app.steering.state import campaign_state
 from armwise_app.steering.wording import as_text, differences
 from armwise_app.terminal import print_json, print_table, printable
@@ -42,11 +42,7 @@ class _Group(click.Group):
         return sorted([*self.commands, *_ELSEWHERE])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _ELSEWHERE:
-            return super().get_command(ctx, cmd_name)
-        module, name = _ELSEWHERE[cmd_name]
-        command: click.Command = getattr(import_module(f"armwise_app.commands.{module}"), name)
-        return command
+        return load_command(*_ELSEWHERE[cmd_name]) if cmd_name in _ELSEWHERE else super().get_command(ctx, cmd_name)
 
 
 @click.group(cls=_Group)

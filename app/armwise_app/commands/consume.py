@@ -1,4 +1,3 @@
-import gc
 import logging
 import threading
 from contextlib import closing
@@ -32,7 +31,6 @@ def consume(settings: Settings, workers: int, drain: bool, metrics_port: int | N
     stop = start_service()
     with closing(KafkaLog(settings)) as log, closing(RedisStore(settings)) as store:
         check_group(log, store, stop)
-    gc.freeze()  # what has been imported need not be looked through for garbage again
 
     def start_metrics() -> None:
         if metrics_port:

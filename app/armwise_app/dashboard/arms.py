@@ -16,7 +16,7 @@ from armwise_app.status import wording
 from armwise_app.status.campaigns import ArmStatus, CampaignStatus, delivered, leaders
 from armwise_app.steering.known import Known
 
-_NOTE = "Share is of the impressions so far. Share now is the arm's chance in a request with no context or bids."
+_NOTE = f"Share is of the impressions so far. {wording.WITHOUT_BIDS}"
 
 
 def arms_card(visit: Visit, learned: CampaignStatus, known: Known, colours: Mapping[str, int]) -> Markup:

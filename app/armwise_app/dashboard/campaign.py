@@ -23,8 +23,8 @@ from armwise_app.dashboard.widgets import ago, hidden, isolated, nothing, notice
 from armwise_app.monitoring.problems import STOPPAGES, campaign_problems, problems
 from armwise_app.status import wording
 from armwise_app.status.campaigns import CampaignStatus, Counts, delivered, describe, leaders
-from armwise_app.status.pending import with_takedowns
 from armwise_app.steering.known import Known
+from armwise_app.steering.pending import with_takedowns
 from armwise_app.steering.state import history
 
 Tile = tuple[object, object, object]
@@ -124,7 +124,7 @@ def _lift(learned: CampaignStatus, settings: Campaign) -> Iterator[Tile]:
     if (lift := learned["lift"]) and settings.holdout:
         low, high = lift["interval"]
         estimate = tag("span", f"{lift['estimate']:+.1%}", class_="good" if low > 0 else "bad" if high < 0 else None)
-        yield "Lift over holdout", estimate, wording.lift_interval(lift)
+        yield "Lift over holdout", estimate, f"{settings.goal}, before bids; {wording.lift_interval(lift)}"
     elif lift:
         estimate = tag("span", f"{lift['estimate']:+.1%}", class_="muted")
         yield "Past lift", estimate, f"{wording.lift_interval(lift)}; the holdout ended " + ago(lift["until"])

@@ -17,7 +17,7 @@ from armwise_app.monitoring.pipeline import Pipeline
 from armwise_app.monitoring.problems import STOPPAGES, campaign_problems, problems
 from armwise_app.monitoring.remedies import REMEDIES
 from armwise_app.status.namespace import busiest_first, without_imports
-from armwise_app.status.pending import pending_notes, with_stops
+from armwise_app.steering.pending import pending_notes, with_stops
 
 _OUTCOMES = {
     "impressions": "Impressions counted",

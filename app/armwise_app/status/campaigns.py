@@ -17,7 +17,7 @@ from armwise.policies.allocation import probabilities
 from armwise.schema.campaign import Campaign, Goal, PolicyName
 from armwise.storage.layout import Summary
 from armwise_app.status.lift import Lift, lifts
-from armwise_app.status.pending import PendingChange
+from armwise_app.steering.pending import PendingChange
 
 _WORTH_EXPLAINING = 0.1  # between an arm's share now and its chance of being best
 

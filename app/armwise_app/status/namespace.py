@@ -14,9 +14,9 @@ from armwise.storage.layout import Summary
 from armwise.storage.view import View
 from armwise_app.monitoring.pipeline import Pipeline
 from armwise_app.status.campaigns import CampaignStatus, describe
-from armwise_app.status.pending import pending_changes, pending_notes, with_takedowns
 from armwise_app.status.segments import segments
 from armwise_app.steering.known import unknown_campaign
+from armwise_app.steering.pending import pending_changes, pending_notes, with_takedowns
 
 _CAMPAIGNS_AT_ONCE = 1000  # so that memory does not grow with their number
 

@@ -10,7 +10,7 @@ from armwise_app import formats
 from armwise_app.status import wording
 from armwise_app.status.campaigns import ArmFigures, CampaignStatus, delivered, leaders
 from armwise_app.status.namespace import Status, busiest_first, without_imports
-from armwise_app.status.pending import pending_notes, print_pending, with_stops
+from armwise_app.steering.pending import pending_notes, print_pending, with_stops
 from armwise_app.terminal import print_table, printable
 
 MOST_ROWS = 50
@@ -78,7 +78,7 @@ def _sentences(campaign: CampaignStatus) -> Iterator[str]:
     if campaign["conflicts"]:
         yield f"One id came with two arms {formats.counted(campaign['conflicts'], 'time')}; the first arm counted."
     if lift := campaign["lift"]:
-        figure = f"{lift['estimate']:+.1%} {campaign['goal']} ({wording.lift_interval(lift)})"
+        figure = f"{lift['estimate']:+.1%} {campaign['goal']}, before bids ({wording.lift_interval(lift)})"
         yield f"Lift over the holdout, up to {formats.moment(lift['until'])}: {figure}."
     yield wording.verdict(campaign)
 
@@ -93,8 +93,7 @@ def _print_arms(campaign: CampaignStatus, most_arms: int | None) -> None:
     print_table(list(rows[0]), [list(row.values()) for row in rows])
     if hidden := len(campaign["arms"]) - len(rows):
         click.echo(f"... and {hidden:,} more arms; name the campaign to see them all.")
-    if campaign["note"]:
-        click.echo(campaign["note"])
+    click.echo(" ".join(filter(None, [wording.WITHOUT_BIDS, campaign["note"]])))
 
 
 def _print_segments(campaign: CampaignStatus) -> None:

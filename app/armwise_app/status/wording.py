@@ -9,6 +9,8 @@ from armwise_app.charts import duration
 from armwise_app.status.campaigns import ArmFigures, CampaignStatus, Counts, DelayStatus
 from armwise_app.status.lift import Lift
 
+WITHOUT_BIDS = "Share now is for a request with no context or bids. Chance best does not allow for bids either."
+
 _SURE, _LIKELY = 0.95, 0.6  # chances of being best
 
 
