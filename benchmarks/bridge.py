@@ -22,7 +22,7 @@ from kafka import KafkaAdminClient
 from armwise.adapters.kafka import KafkaLog
 from armwise.config.settings import Settings
 from armwise.schema.events import now_ms
-from armwise_producer.bridge.config import Impressions
+from armwise_producer.bridge.config import ImpressionSection
 from armwise_producer.bridge.relay import Relay
 from benchmarks.rig import spread
 from tests.bridge.registry import Registry, record_type
@@ -61,14 +61,14 @@ def fill(settings: Settings, topic: str, write: Callable[[Any], bytes], records:
     producer.flush()
 
 
-def bridge(settings: Settings, section: Impressions, records: int) -> None:
+def bridge(settings: Settings, section: ImpressionSection, records: int) -> None:
     with closing(KafkaLog(settings)) as log:
         relay = Relay(log, [section], from_start=True)
         relay.run(threading.Event(), drain=True)
     assert relay.counts["mapped"] == records, relay.summary()
 
 
-def plain_loop(settings: Settings, section: Impressions, records: int) -> None:
+def plain_loop(settings: Settings, section: ImpressionSection, records: int) -> None:
     schema = fastavro.parse_schema(SCHEMA)
     consumer = Consumer({"bootstrap.servers": settings.kafka, "group.id": settings.namespace})
     consumer.assign([TopicPartition(section.topic, 0, 0)])
@@ -98,7 +98,7 @@ def main() -> None:
             for format, write in {"json": lambda ad: json.dumps(ad).encode(), "avro": registry.avro(SCHEMA)}.items():
                 topic = f"{settings.namespace}.{format}"
                 fill(settings, topic, write, options.records)
-                section = Impressions(topic=topic, format=format, schema_registry=registry.url, **PATHS)
+                section = ImpressionSection(topic=topic, format=format, schema_registry=registry.url, **PATHS)
                 for contender in bridge, plain_loop:
                     rates = []
                     for _ in range(options.runs):

@@ -1,7 +1,7 @@
 """How often `armwise evaluate`'s intervals cover the truth, and what a large log costs.
 
-python benchmarks/evaluate.py coverage [--runs 1000]
-python benchmarks/evaluate.py speed [--rows 10000000]
+python -m benchmarks.evaluate coverage [--runs 1000]
+python -m benchmarks.evaluate speed [--rows 10000000]
 """
 
 import argparse

@@ -9,10 +9,9 @@ from typing import Any
 import click
 
 from armwise.config.durations import parse_duration
+from armwise_app.options import Command
 from armwise_app.terminal import printable
 from armwise_producer.logs.layout import USUAL_NAMES, Layout
-
-Command = Callable[..., None]
 
 _COLUMNS = {
     "arm": "The arm that was shown.",

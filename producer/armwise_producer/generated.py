@@ -7,7 +7,7 @@ import numpy as np
 from armwise.arrays import Bools, Ints
 from armwise_producer.matrix import Matrix
 
-# The click rates of the Machine Learning A-Z course's ads data, which most bandit tutorials use.
+# The click rates of the Machine Learning A-Z course's ads data, which many bandit tutorials use.
 RATES = (0.1703, 0.1295, 0.0728, 0.1196, 0.2695, 0.0126, 0.1112, 0.2091, 0.0952, 0.0489)
 ROWS = 10_000
 

@@ -10,12 +10,12 @@ from armwise.adapters.memory import MemoryLog
 from armwise.errors import ArmwiseError, Gap, Unavailable
 from armwise.schema.events import now_ms
 from armwise_consumer.tools.resend import rejected_events
-from armwise_producer.bridge.config import Clicks, Impressions
+from armwise_producer.bridge.config import ClickSection, ImpressionSection
 from armwise_producer.bridge.relay import Relay
 from tests.bridge.registry import record_type
 from tests.servers import wait_until
 
-SECTION = Clicks(topic="ads", campaign="c", id="id")
+SECTION = ClickSection(topic="ads", campaign="c", id="id")
 
 
 @pytest.fixture
@@ -156,13 +156,13 @@ FULL = {"ad": "A", "at": "2020-01-01T00:00:00Z", "ctx": {"p": 0.5, "control": Fa
 
 
 def impressions(**paths):
-    return Impressions(topic="ads", campaign="c", id="id", arm="ad", **paths)
+    return ImpressionSection(topic="ads", campaign="c", id="id", arm="ad", **paths)
 
 
 @pytest.mark.parametrize(
     ("paths", "said"),
     [
-        ({"ts": "time"}, "no recent record of ads has 'time'; mend the bridge file, or write 'time[?]'"),
+        ({"ts": "time"}, "no recent record of ads has 'time'; correct the bridge file, or write 'time[?]'"),
         ({"propensity": "ctx.pp"}, "did you mean 'ctx.p'"),
         ({"holdout": "ctx.contrl"}, "did you mean 'ctx.control'"),
         ({"eligible": "cxt.menu"}, "did you mean 'ctx.menu'"),

@@ -7,7 +7,7 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from armwise.schema.events import BridgeReport
-from armwise_app.monitoring.metrics import registry_of, serve_metrics
+from armwise_app.monitoring.metrics import PipelineCollector, registry_of, serve_metrics
 from tests.servers import free_port, wait_until
 from tests.web.serving import click, impression, send
 
@@ -60,7 +60,7 @@ def test_a_consumers_endpoint_shows_lag(log, store):
     for _ in range(3):
         publisher.send(log.topics.events, b"unread", partition=1).result()
     publisher.close()
-    serve_metrics(log, store, "127.0.0.1", port := free_port())
+    serve_metrics(PipelineCollector(log, store), "127.0.0.1", port := free_port())
     wait_until(
         lambda: values(httpx.get(f"http://127.0.0.1:{port}", trust_env=False).text)["armwise_lag_records", "1"] == 3
     )

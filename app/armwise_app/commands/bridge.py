@@ -16,7 +16,7 @@ from armwise.errors import ArmwiseError
 from armwise.schema.events import UNREADABLE, now_ms
 from armwise.storage.log import Log
 from armwise.storage.view import View
-from armwise_app.options import with_settings
+from armwise_app.options import with_metrics_address, with_settings
 from armwise_app.service import start_service
 from armwise_app.steering.known import known_campaigns
 from armwise_app.terminal import printable
@@ -34,11 +34,10 @@ _WIDTH = 1000
 @click.argument("config", type=click.Path(path_type=Path))
 @click.option("--preview", is_flag=True, help="Show how each topic's first records map, and send nothing.")
 @click.option("--drain", is_flag=True, help="Exit once all that the topics hold now has been sent.")
-@click.option("--from-start", is_flag=True, help="Read the topics again from their start, after mending CONFIG.")
+@click.option("--from-start", is_flag=True, help="Read the topics again from their start, after correcting CONFIG.")
 @click.option("--accept-loss", is_flag=True, help="Go on past records that Kafka dropped before they were read.")
 @click.option("--source-kafka", help="Read the topics from this cluster. [env: ARMWISE_SOURCE_KAFKA]")
-@click.option("--metrics-port", type=click.IntRange(1, 65535), help="Serve /metrics for Prometheus on this port.")
-@click.option("--metrics-host", default="127.0.0.1", show_default=True, help="The address that serves them.")
+@with_metrics_address
 @with_settings
 def bridge(
     settings: Settings,
@@ -75,10 +74,10 @@ def bridge(
         features = _feature_lookup(settings)
         relays = [Relay(log, each, source=source, features=features, **options) for each in mapping.topics().values()]
         if metrics_port:
-            from armwise_app.monitoring.bridge_metrics import bridge_registry
-            from armwise_app.monitoring.metrics import serve_registry
+            from armwise_app.monitoring.bridge_metrics import RelayCollector
+            from armwise_app.monitoring.metrics import serve_metrics
 
-            serve_registry(bridge_registry(relays), metrics_host, metrics_port)
+            serve_metrics(RelayCollector(relays), metrics_host, metrics_port)
         _run(relays, stop, drain)
 
 
@@ -104,7 +103,7 @@ def _check_mapped(counts: Counter[str]) -> None:
     if counts.total() and not counts["mapped"]:
         raise ArmwiseError(
             f"no record was mapped: {counts['rejected']:,} rejected and {counts['skipped']:,} skipped; "
-            "mend the bridge file with the help of --preview, then run it once with --from-start"
+            "correct the bridge file with the help of --preview, then run it once with --from-start"
         )
 
 
@@ -128,7 +127,7 @@ def _preview(log: Log, config: Config) -> None:
             click.echo()
         check_paths(log, topic, mapper)
     if counts["rejected"] and not counts["mapped"]:  # a few records that are all of other kinds prove nothing
-        raise ArmwiseError("none of these records was mapped; mend the bridge file")
+        raise ArmwiseError("none of these records was mapped; correct the bridge file")
 
 
 def _as_text(mapper: Mapper, value: bytes) -> str:

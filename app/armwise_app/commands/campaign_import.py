@@ -9,9 +9,6 @@ from armwise.errors import ArmwiseError
 from armwise.schema.campaign import Campaign
 from armwise.schema.events import Configure, Control
 from armwise.schema.limits import MAX_IMPORTS
-from armwise.storage import layout as stored
-from armwise.storage.log import home_of
-from armwise.storage.store import Store
 from armwise_app.formats import raw_rate
 from armwise_app.log_options import print_notes, with_layout
 from armwise_app.options import with_settings
@@ -64,6 +61,7 @@ def import_totals(
         if log.feature_columns(declared).keys() - layout.features:  # only now is it known that these are features
             totals = read_totals(log, add_up=add_up, by_campaign=not name, features=declared)
             campaigns = _by_campaign(totals, name)
+        stored = operator.view.about(campaigns)
         changes: list[Control] = []
         outcomes = []
         for campaign, totals in campaigns.items():
@@ -71,7 +69,7 @@ def import_totals(
             _check_arms(campaign, totals, current.arms, notes)
             changes += _feature_changes(campaign, current, layout, notes)
             records = import_records(campaign, own_id, totals, current.features or tuple(layout.features))
-            imports = _imports(operator.store, campaign)
+            imports = stored[campaign].imports if campaign in stored else []
             if own_id not in imports and len({*imports, *(record.receipt for record in records)}) > MAX_IMPORTS:
                 raise ArmwiseError(f"campaign {campaign!r} has its limit of {MAX_IMPORTS:,} imports; reset it first")
             changes += records  # a repeat too, as Redis may not show a reset yet
@@ -134,11 +132,3 @@ def _feature_changes(campaign: str, current: Campaign, layout: Layout, notes: li
     current.changed(change, current.arms)  # raises if the campaign could not take it
     notes.append(f"a campaign without features gets these: {', '.join(new)}")
     return [change]
-
-
-def _imports(store: Store, name: str) -> list[str]:
-    """The ids of the imports that the campaign has counted."""
-    homes = store.homes()
-    about = store.read(home_of(name, homes), [("GET", stored.ABOUT + name, ())])[0] if homes else None
-    with stored.reading("a campaign's state in Redis"):
-        return stored.read_about(about).imports if about else []

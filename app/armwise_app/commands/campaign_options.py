@@ -10,12 +10,10 @@ from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
 from armwise.schema.campaign import GOALS, POLICIES, Campaign
 from armwise.sdk.checks import checked_name
-from armwise_app.options import with_settings
+from armwise_app.options import Command, with_settings
 from armwise_app.steering.changes import Receipt, steering
 from armwise_app.steering.wording import DEFAULTS, TYPED, as_text, from_text
 from armwise_app.terminal import printable
-
-Command = Callable[..., None]
 
 _CHOICES = {"policy": POLICIES, "goal": GOALS}
 

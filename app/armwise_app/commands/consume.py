@@ -9,7 +9,7 @@ from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
 from armwise.config.settings import Settings
 from armwise.errors import ArmwiseError
-from armwise_app.options import with_settings
+from armwise_app.options import with_metrics_address, with_settings
 from armwise_app.service import start_service
 from armwise_consumer.runtime.allocator import tune_allocator
 from armwise_consumer.runtime.consumer import Consumer
@@ -20,8 +20,7 @@ from armwise_consumer.runtime.workers import run_workers
 @click.command()
 @click.option("--workers", type=click.IntRange(1, 256), default=1, show_default=True, help="Processes to count in.")
 @click.option("--drain", is_flag=True, help="Exit once everything in the log is applied.")
-@click.option("--metrics-port", type=click.IntRange(1, 65535), help="Serve /metrics for Prometheus on this port.")
-@click.option("--metrics-host", default="127.0.0.1", show_default=True, help="The address that serves them.")
+@with_metrics_address
 @with_settings
 def consume(settings: Settings, workers: int, drain: bool, metrics_port: int | None, metrics_host: str) -> None:
     """Count the events in Kafka into Redis, exactly once.
@@ -34,9 +33,9 @@ def consume(settings: Settings, workers: int, drain: bool, metrics_port: int | N
 
     def start_metrics() -> None:
         if metrics_port:
-            from armwise_app.monitoring.metrics import serve_metrics
+            from armwise_app.monitoring.metrics import PipelineCollector, serve_metrics
 
-            serve_metrics(KafkaLog(settings), RedisStore(settings), metrics_host, metrics_port)
+            serve_metrics(PipelineCollector(KafkaLog(settings), RedisStore(settings)), metrics_host, metrics_port)
 
     run_workers(workers, partial(_work, settings, drain, stop), stop, start_metrics)
 

@@ -44,7 +44,7 @@ def demo(
     """Run the whole loop in one process, with no servers, and write a report.
 
     DATASET has a row for each user and a column for each ad, with 1 where that user would click that ad. Each policy
-    plays it through the same producer, join and learning as `armwise replay`, on in-memory twins of Kafka and Redis.
+    plays it through the same producer, join and learning as `armwise replay`, on an in-memory Kafka and Redis.
     Without DATASET the users are generated, and a second part shows what a context feature earns.
     """
     check_outputs(dataset, {"--report": html, "--csv": csv})

@@ -19,7 +19,7 @@ from armwise_app.options import json_option, with_settings
 from armwise_app.terminal import print_json, print_table
 from armwise_producer.evaluation import report as evaluation
 from armwise_producer.evaluation.estimate import FEW_ROWS, Doubt, PolicyEstimate
-from armwise_producer.evaluation.report import CAMPAIGN, LEARNERS, Report
+from armwise_producer.evaluation.report import CAMPAIGN, LEARNERS, Evaluation
 from armwise_producer.evaluation.rewards import Reward, in_one_slot, with_known_reward
 from armwise_producer.logs.decisions import read_decisions
 from armwise_producer.logs.layout import Layout, LogTable
@@ -142,7 +142,7 @@ def _amount(value: float) -> str:
     return np.format_float_positional(value, precision=3, fractional=False, trim="-")
 
 
-def _print(report: Report, figure: Callable[[float], str]) -> None:
+def _print(report: Evaluation, figure: Callable[[float], str]) -> None:
     what = "Rate" if report.reward == "clicks" else f"{report.reward.capitalize()} per impression"
     click.echo(
         f"Rows: {report.rows:,}  Clicks: {report.clicks:,}  {what} as logged: {figure(report.earned / report.rows)}\n"

@@ -1,5 +1,4 @@
 from contextlib import closing
-from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -7,6 +6,7 @@ import click
 from armwise.adapters.kafka import KafkaLog
 from armwise.adapters.redis import RedisStore
 from armwise.config.settings import Settings
+from armwise_app.formats import moment
 from armwise_app.options import with_settings
 from armwise_app.progress import progress_line
 from armwise_consumer.tools import export as decisions
@@ -54,6 +54,4 @@ def export(settings: Settings, campaign: str, file: Path) -> None:
 
 
 def _latest_click(clock: int) -> str:
-    if not clock:
-        return "The campaign has had no click"
-    return f"The latest click is from {datetime.fromtimestamp(clock / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return f"The latest click is from {moment(clock)}" if clock else "The campaign has had no click"

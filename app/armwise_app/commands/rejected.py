@@ -10,18 +10,18 @@ from armwise.errors import ArmwiseError
 from armwise.storage.log import Log
 from armwise_app.options import json_option, with_settings
 from armwise_app.terminal import print_json, print_table, printable
-from armwise_consumer.tools import resend as mending
+from armwise_consumer.tools import resend as rejects
 
 _WIDTH = 200
 
 
 @click.group()
 def rejected() -> None:
-    """List the events that taught nothing, and send mended ones back."""
+    """List the events that taught nothing, and send corrected ones back."""
 
 
 @rejected.command("list")
-@click.option("--events", "reason", metavar="REASON", help="Print this reason's events, one a line, for mending.")
+@click.option("--events", "reason", metavar="REASON", help="Print this reason's events, one a line, for correcting.")
 @json_option
 @with_settings
 def list_rejected(settings: Settings, reason: str | None, as_json: bool) -> None:
@@ -32,8 +32,8 @@ def list_rejected(settings: Settings, reason: str | None, as_json: bool) -> None
         if reason is not None:
             _print_events(log, reason)
         elif as_json:
-            print_json({"reasons": mending.by_reason(log)})
-        elif reasons := mending.by_reason(log):
+            print_json({"reasons": rejects.by_reason(log)})
+        elif reasons := rejects.by_reason(log):
             _print_reasons(reasons)
         else:
             click.echo(f"{log.topics.rejected} holds no rejected events.")
@@ -47,13 +47,13 @@ def resend(settings: Settings, file: BinaryIO) -> None:
 
     FILE may be - for standard input. An event that has been counted already becomes a duplicate.
     """
-    campaigns = mending.read_corrected(file, file.name)
+    campaigns = rejects.read_corrected(file, file.name)
     with closing(KafkaLog(settings)) as log:
-        mending.resend(log, campaigns)
+        rejects.resend(log, campaigns)
         click.echo(f"Events sent to {log.topics.events}: {sum(map(len, campaigns.values())):,}")
 
 
-def _print_reasons(reasons: list[mending.Reason]) -> None:
+def _print_reasons(reasons: list[rejects.Reason]) -> None:
     print_table(["Reason", "Counter", "Events"], [(r.reason, r.counter, r.events) for r in reasons], text_columns=2)
     for reason in reasons:
         click.secho(f"\n{printable(reason.reason)}", bold=True)
@@ -62,12 +62,14 @@ def _print_reasons(reasons: list[mending.Reason]) -> None:
             place = f"{origin.topic}, partition {origin.partition}, offset {origin.offset}, line {origin.line}"
             click.echo(f"  {printable(place)}: {printable(example.detail)}")
             click.echo(f"    {printable(example.event[:_WIDTH])}{'...' if len(example.event) > _WIDTH else ''}")
-    click.echo("\nTo mend some: `armwise rejected list --events REASON > FILE`, then `armwise rejected resend FILE`.")
+    click.echo(
+        "\nTo correct some: `armwise rejected list --events REASON > FILE`, then `armwise rejected resend FILE`."
+    )
 
 
 def _print_events(log: Log, reason: str) -> None:
     reasons, truncated, to_terminal = set(), 0, sys.stdout.isatty()
-    for found in mending.rejected_events(log):
+    for found in rejects.rejected_events(log):
         reasons.add(found.reason)
         if found.reason == reason:
             line = found.event.replace("\n", " ")  # a foreign record may be indented JSON

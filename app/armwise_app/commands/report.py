@@ -8,7 +8,7 @@ from armwise.config.settings import Settings
 from armwise.sdk.checks import checked_name
 from armwise.storage.view import View
 from armwise_app.options import json_option, with_settings
-from armwise_app.reports.delivery import Delivery, Totals, delivery
+from armwise_app.reports.delivery import Delivered, Delivery, delivery
 from armwise_app.reports.periods import Periods
 from armwise_app.terminal import print_table
 
@@ -51,7 +51,7 @@ def report(
 
 
 def _print(found: Delivery) -> None:
-    def figures(totals: Totals) -> tuple[object, ...]:
+    def figures(totals: Delivered) -> tuple[object, ...]:
         return totals.impressions, totals.clicks, totals.conversions, f"{totals.revenue:,.2f}"
 
     asked = found.asked

@@ -17,12 +17,12 @@ from armwise_app.dashboard.arms import arms_card
 from armwise_app.dashboard.forms import control, why_read_only
 from armwise_app.dashboard.frame import campaign_heading
 from armwise_app.dashboard.segments import Audiences
-from armwise_app.dashboard.timeline import Timeline
+from armwise_app.dashboard.timeline import TimeCharts
 from armwise_app.dashboard.visit import Visit
 from armwise_app.dashboard.widgets import ago, hidden, isolated, nothing, notices, prose
 from armwise_app.monitoring.problems import STOPPAGES, campaign_problems, problems
 from armwise_app.status import wording
-from armwise_app.status.campaigns import CampaignStatus, Counts, delivered, describe, leaders
+from armwise_app.status.campaigns import CampaignStatus, CountFigures, delivered, describe, leaders
 from armwise_app.steering.known import Known
 from armwise_app.steering.pending import with_takedowns
 from armwise_app.steering.state import history
@@ -49,7 +49,7 @@ def campaign_page(visit: Visit, view: View, known: Known) -> Markup:
     coloured = {colour: name for name, colour in colours.items() if colour != GREY}
     labels = {name: isolated(short) for name, short in charts.short_names({*charted, *coloured.values()}).items()}
     by_colour = {colour: labels[name] for colour, name in coloured.items()}
-    timeline = Timeline(evidence, list(colours.values()), by_colour, changes.marks(entries))
+    timeline = TimeCharts(evidence, list(colours.values()), by_colour, changes.marks(entries))
     audiences = Audiences(visit, beliefs)
     warnings = [problem.message for problem in campaign_problems(summary)]
     return Markup().join(
@@ -166,7 +166,7 @@ def _delays(beliefs: Beliefs, learned: CampaignStatus) -> Markup:
 
 
 def _apart(learned: CampaignStatus, retracted: tuple[int, int, int]) -> Markup:
-    def three(counts: Counts) -> tuple[int, ...]:
+    def three(counts: CountFigures) -> tuple[int, ...]:
         return counts["impressions"], counts["clicks"], counts["conversions"]
 
     parts = [

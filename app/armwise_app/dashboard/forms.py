@@ -1,4 +1,4 @@
-"""The pages on which an operator types: signing in, a new campaign, its settings, and confirming a loss."""
+"""The pages with forms: signing in, a new campaign, its settings, and confirming a reset or a delete."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -37,7 +37,7 @@ _LOSSES = {
 
 
 def control(visit: Visit, *fields: object, **attributes: object) -> Markup:
-    """A form that changes a campaign. It is sent to the page that it is on, which so can show it again."""
+    """A form that changes a campaign. It is sent to the page that it is on, so that page can show it again."""
     key = visit.admin.form_key(visit.operator) if visit.operator else visit.form.get("key")
     return tag("form", hidden(key=key), *fields, method="post", action=visit.here(), **attributes)
 
@@ -114,7 +114,7 @@ def settings_page(visit: Visit, known: Known | None) -> Markup:
 
 
 def confirmation_page(visit: Visit, known: Known) -> Markup:
-    """For the loss that the page is named after."""
+    """Asks before a reset or a delete, whichever the page is named after."""
     verb = visit.page.title()
     cancel = tag("a", "Cancel", href=address("settings", name=visit.name), class_="button")
     buttons = tag("p", tag("button", f"{verb} campaign", class_="danger"), cancel, class_="buttons")

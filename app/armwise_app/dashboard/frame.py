@@ -1,4 +1,4 @@
-"""What every page has: the bar, what is wrong with the servers, the script, and the policy that allows no more."""
+"""What every page has: the bar, what is wrong with the servers, the script, and a content security policy."""
 
 from base64 import b64encode
 from hashlib import sha256
@@ -11,7 +11,7 @@ from armwise_app.charts import STYLESHEET, page, tag
 from armwise_app.dashboard.visit import MESSAGE_COOKIE, Visit, address
 from armwise_app.dashboard.widgets import hidden, isolated, legible, named, notices, prose
 from armwise_app.formats import counted
-from armwise_app.monitoring.problems import STOPPAGES, problems
+from armwise_app.monitoring.problems import STOPPAGES, Problem, problems
 
 _STYLE = files("armwise_app.dashboard").joinpath("dashboard.css").read_text(encoding="utf-8")
 _SCRIPT = files("armwise_app.dashboard").joinpath("live.js").read_text(encoding="utf-8")
@@ -36,8 +36,9 @@ _HEADERS = {
 def framed(visit: Visit, title: str, content: Markup, *, live: bool, status: int = 200) -> HTMLResponse:
     """A whole page. The script keeps its top current, and also its content if that is `live`."""
     message = None if visit.is_refresh else visit.message
+    stoppages = [problem for problem in problems(visit.seen) if problem.kind in STOPPAGES]
     body = (
-        tag("header", _bar(visit), notices(map(prose, _stoppages(visit))), id="health"),
+        tag("header", _bar(visit, stoppages), notices(prose(problem.message) for problem in stoppages), id="health"),
         tag("p", id="stale", class_="notice", role="status", hidden=""),
         tag("p", legible(visit.error), class_="notice error", role="alert") if visit.error else None,
         tag("div", content, id="content", data_live="" if live else None),
@@ -61,12 +62,8 @@ def campaign_heading(visit: Visit, *beside: object) -> Markup:
     return tag("a", "All campaigns", href="./", class_="back") + title + tag("nav", *tabs, class_="tabs")
 
 
-def _stoppages(visit: Visit) -> list[str]:
-    return [problem.message for problem in problems(visit.seen) if problem.kind in STOPPAGES]
-
-
-def _bar(visit: Visit) -> Markup:
-    lag, kinds = visit.seen.lag, {problem.kind for problem in problems(visit.seen)}.intersection(STOPPAGES)
+def _bar(visit: Visit, stoppages: list[Problem]) -> Markup:
+    lag, kinds = visit.seen.lag, {problem.kind for problem in stoppages}
     state = "Behind" if kinds == {"lag"} else "Not counting" if kinds else "Live"
     return tag(
         "nav",

@@ -11,23 +11,23 @@ from armwise_app.dashboard.frame import campaign_heading
 from armwise_app.dashboard.visit import Visit, address
 from armwise_app.dashboard.widgets import badge, legible, named, nothing
 from armwise_app.steering.known import Known
-from armwise_app.steering.state import Entry
+from armwise_app.steering.state import HistoryEntry
 from armwise_app.steering.wording import pending_notice
 
 _LATEST = 8
 
 
-def history_page(visit: Visit, entries: Sequence[Entry]) -> Markup:
+def history_page(visit: Visit, entries: Sequence[HistoryEntry]) -> Markup:
     shown, links = widgets.paged(visit, len(entries), "history")
     return campaign_heading(visit) + figure("History", _table(entries, shown), links, id="history")
 
 
-def latest_changes(visit: Visit, entries: Sequence[Entry]) -> Markup:
+def latest_changes(visit: Visit, entries: Sequence[HistoryEntry]) -> Markup:
     more = tag("a", "All changes", href=address("history", name=visit.name)) if len(entries) > _LATEST else None
     return figure("Latest changes", _table(entries, slice(_LATEST)), tag("p", more))
 
 
-def marks(entries: Sequence[Entry]) -> list[Mark]:
+def marks(entries: Sequence[HistoryEntry]) -> list[Mark]:
     numbered = list(enumerate(entries, 1))[-_LATEST:]
     return [Mark(entry.time, str(number), legible(entry.change)) for number, entry in numbered if entry.applied]
 
@@ -36,7 +36,7 @@ def pending_notices(known: Known) -> list[str]:
     return [legible(pending_notice(note)) for note in known.pending[-_LATEST:]]
 
 
-def _table(entries: Sequence[Entry], shown: slice) -> Markup:
+def _table(entries: Sequence[HistoryEntry], shown: slice) -> Markup:
     """The newest first."""
     rows = [
         (

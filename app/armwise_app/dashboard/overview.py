@@ -92,7 +92,7 @@ def _list(visit: Visit, view: View, campaigns: Mapping[str, Summary], troubled: 
             tag("a", named(name), href=address("campaign", name=name))
             + (badge("stopped") if campaign.stopped else "")
             + (badge("change pending") if name in pending else "")
-            + (tag("span", "needs attention", class_="badge warn") if name in troubled else ""),
+            + (badge("needs attention", warn=True) if name in troubled else ""),
             campaign.goal,
             campaign.arms,
             campaign.impressions,

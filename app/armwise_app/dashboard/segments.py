@@ -19,7 +19,7 @@ _LIKELY = 0.8  # a chance of being best
 
 
 class Audiences:
-    """It shows the segments of one feature: that which the visit asks for, or else that which matters most."""
+    """The segments of one feature: the one that the visit asks for, or else the one that matters most."""
 
     def __init__(self, visit: Visit, beliefs: Beliefs) -> None:
         self._visit, self._settings = visit, beliefs.evidence.campaigns[0]

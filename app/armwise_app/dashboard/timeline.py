@@ -14,14 +14,14 @@ from armwise_app.dashboard.widgets import nothing
 from armwise_app.status.wording import GOALS
 
 _SHARE_STEPS, _RATE_STEPS = 120, 24
-_STRAYS = 0.001  # the earliest share of traffic is left out, or one wrong clock would squeeze the rest into a corner
+_EARLIEST_SHARE = 0.001  # of traffic is left out, so that one event with a wrong time does not stretch the axis
 _SHORTEST_MS = 5000  # traffic that lasted less than this is drawn as one step
-_ENOUGH_EVENTS = 10  # a point is drawn where an average arm would have had so many
+_ENOUGH_EVENTS = 10  # a point is drawn where an average arm would have had this many
 _EVENTS_PER_STEP = 100  # so that an arm with a tenth of the traffic is drawn
 _TIME = Axis("Time (UTC)", "time")
 
 
-class Timeline:
+class TimeCharts:
     def __init__(self, evidence: Evidence, colours: Sequence[int], labels: Mapping[int, str], marks: list[Mark]):
         """`colours` has every arm's. Arms of one colour are drawn as one, under its label."""
         self._shown, self._clicks, self._sales = (rows.take(rows.source != Source.IMPORT) for rows in evidence.by_arm)
@@ -67,7 +67,7 @@ def steps(shown: Buckets, until: int, count: int) -> Floats:
     """The edges of even steps in time that cover the traffic."""
     order = shown.start.argsort()
     so_far = shown.counts[order].cumsum()
-    first = shown.start[order[so_far.searchsorted(_STRAYS * so_far[-1])]]
+    first = shown.start[order[so_far.searchsorted(_EARLIEST_SHARE * so_far[-1])]]
     last = max(until, shown.start.max()) + 1
     return np.linspace(first, last, count + 1 if last - first >= _SHORTEST_MS else 2)
 

@@ -33,7 +33,7 @@ class Visit:
 
     @property
     def name(self) -> str:
-        """The campaign's."""
+        """The campaign's name."""
         return self.query.get("name", "")
 
     @property

@@ -52,8 +52,8 @@ def nothing(why: object) -> Markup:
     return tag("p", why, class_="empty")
 
 
-def badge(text: str) -> Markup:
-    return tag("span", text, class_="badge")
+def badge(text: str, *, warn: bool = False) -> Markup:
+    return tag("span", text, class_="badge warn" if warn else "badge")
 
 
 def ago(ts: int) -> Markup:

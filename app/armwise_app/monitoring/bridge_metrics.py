@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -18,17 +17,10 @@ class RelayCollector(Collector):
             "armwise_bridge_records", "What this bridge has done.", labels=["topic", "outcome"]
         )
         waiting = GaugeMetricFamily(
-            "armwise_bridge_waiting", "1 while Kafka or the registry is away.", labels=["topic"]
+            "armwise_bridge_waiting", "1 while it waits for Kafka, Redis or the schema registry.", labels=["topic"]
         )
         for relay in self._relays:
             waiting.add_metric([relay.topic], relay.waiting)
             for outcome, count in relay.counts.items():
                 counts.add_metric([relay.topic, outcome], count)
         yield from (counts, waiting)
-
-
-def bridge_registry(relays: Sequence[Relay]) -> CollectorRegistry:
-    registry = CollectorRegistry()
-    registry.register(RelayCollector(relays))
-    ProcessCollector(registry=registry)
-    return registry

@@ -66,20 +66,20 @@ def _filled(family: CounterMetricFamily | GaugeMetricFamily, values: Mapping[str
 
 
 def registry_of(log: Log, store: Store) -> CollectorRegistry:
-    """The pipeline's metrics, and this process's memory and CPU time."""
+    return registry_with(PipelineCollector(log, store))
+
+
+def registry_with(collector: Collector) -> CollectorRegistry:
+    """The collector's metrics, and this process's memory and CPU time."""
     registry = CollectorRegistry()
-    registry.register(PipelineCollector(log, store))
+    registry.register(collector)
     ProcessCollector(registry=registry)
     return registry
 
 
-def serve_metrics(log: Log, store: Store, host: str, port: int) -> None:
-    serve_registry(registry_of(log, store), host, port)
-
-
-def serve_registry(registry: CollectorRegistry, host: str, port: int) -> None:
+def serve_metrics(collector: Collector, host: str, port: int) -> None:
     """Answer scrapes from a daemon thread."""
     try:
-        start_http_server(port, host, registry)
+        start_http_server(port, host, registry_with(collector))
     except OSError as error:
         raise ArmwiseError(f"cannot serve metrics on {host}:{port}: {error.strerror}; choose another port") from error

@@ -13,9 +13,9 @@ from armwise_app.monitoring.remedies import REMEDIES
 from armwise_consumer.ingest.rejects import Reason
 
 Stoppage = Literal["redis", "kafka", "gap", "consumer", "lag"]  # the figures are, or may be, out of date
-Feed = Literal["invalid", "late", "unmatched", "waiting", "conflicts", "bridge"]
+EventFault = Literal["invalid", "late", "unmatched", "waiting", "conflicts", "bridge"]
 STOPPAGES: tuple[Stoppage, ...] = get_args(Stoppage)
-PIPELINE_KINDS: tuple[Stoppage | Feed, ...] = (*STOPPAGES, *get_args(Feed))
+PIPELINE_KINDS: tuple[Stoppage | EventFault, ...] = (*STOPPAGES, *get_args(EventFault))
 
 _BEHIND_MS, _BEHIND_RECORDS = 60_000, 100
 _LONGEST_BATCH_MS = 2 * 3_600_000  # feeds that deliver hourly are common
@@ -25,7 +25,7 @@ _IMPRESSIONS_PER_CLICK = 500  # at the poorest rates that are common
 
 
 class Problem(NamedTuple):
-    kind: Stoppage | Feed | Literal["silence"]
+    kind: Stoppage | EventFault | Literal["silence"]
     message: str  # a sentence or two, with commands in backticks
 
 

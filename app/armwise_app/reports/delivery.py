@@ -38,14 +38,14 @@ MEANINGS = {
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
-class Totals(Struct):
+class Delivered(Struct):
     impressions: int
     clicks: int
     conversions: int
     revenue: Decimal | float  # always a Decimal, written as a JSON number; `float` says so in the OpenAPI document
 
 
-class Row(Totals):
+class ReportRow(Delivered):
     """`arm` is null for the impressions whose arm was the caller's fallback."""
 
     period: str
@@ -66,8 +66,8 @@ class Document(Struct, rename={"first": "from", "last": "to"}):
     last: str
     timezone: str
     by: str
-    rows: list[Row]
-    totals: Totals
+    rows: list[ReportRow]
+    totals: Delivered
     notes: list[str]
 
 
@@ -93,13 +93,13 @@ class Delivery:
         return len(self._keys)
 
     @property
-    def totals(self) -> Totals:
-        return Totals(*_figures(*self._counts.sum(axis=0).tolist()))
+    def totals(self) -> Delivered:
+        return Delivered(*_figures(*self._counts.sum(axis=0).tolist()))
 
-    def rows(self, which: slice = slice(None)) -> Iterator[Row]:
+    def rows(self, which: slice = slice(None)) -> Iterator[ReportRow]:
         for (period, arm), counts in zip(self._keys[which].tolist(), self._counts[which].tolist(), strict=True):
             label, provisional, approximate = self._periods[period]
-            yield Row(*_figures(*counts), label, self._arms.get(arm), provisional, approximate)
+            yield ReportRow(*_figures(*counts), label, self._arms.get(arm), provisional, approximate)
 
     def as_json(self) -> bytes:
         asked = str(self.asked.first), str(self.asked.last), str(self.asked.zone), self.asked.step
@@ -107,7 +107,7 @@ class Delivery:
 
     def as_csv(self) -> str:
         writer = csv.writer(text := io.StringIO(), lineterminator="\r\n")
-        writer.writerow([self.asked.step, "arm", *Totals.__struct_fields__, "fallback", *MEANINGS])
+        writer.writerow([self.asked.step, "arm", *Delivered.__struct_fields__, "fallback", *MEANINGS])
         for row in self.rows():
             counts = row.impressions, row.clicks, row.conversions, f"{row.revenue:f}"
             flags = (str(flag).lower() for flag in (row.arm is None, row.provisional, row.approximate))

@@ -22,14 +22,14 @@ from armwise_app.steering.pending import PendingChange
 _WORTH_EXPLAINING = 0.1  # between an arm's share now and its chance of being best
 
 
-class Counts(TypedDict):
+class CountFigures(TypedDict):
     impressions: int
     clicks: int
     conversions: int
     revenue: float
 
 
-class ArmFigures(Counts):
+class ArmFigures(CountFigures):
     rate: float  # of clicks, at present
     interval: tuple[float, float]  # holds the rate with 95% probability
     goal_rate: float  # clicks, conversions or revenue for an impression, whichever is the goal
@@ -44,10 +44,10 @@ class ArmStatus(ArmFigures):
     exposure: float
     alpha: float
     beta: float
-    imported: NotRequired[Counts]  # the part of its counts that was imported, if any was
+    imported: NotRequired[CountFigures]  # the part of its counts that was imported, if any was
 
 
-class SegmentStatus(Counts):
+class SegmentStatus(CountFigures):
     value: str | None  # empty where the feature was missing, and null where it was not recorded
     arms: dict[str, ArmFigures]
 
@@ -57,13 +57,13 @@ class DelayStatus(TypedDict):
     p90_ms: float
 
 
-class CampaignStatus(Counts):
+class CampaignStatus(CountFigures):
     policy: PolicyName
     goal: Goal
     stopped: bool
     features: Sequence[str]
-    imported: Counts  # a part of its counts
-    holdout: Counts  # likewise
+    imported: CountFigures  # a part of its counts
+    holdout: CountFigures  # likewise
     fallbacks: int  # impressions, which are in none of its counts
     conflicts: int  # how often one id came with two arms
     waiting: int  # events whose impression has not come
@@ -136,7 +136,7 @@ def leaders(arms: Mapping[str, Arm]) -> list[tuple[str, Arm]]:
     return sorted(arms.items(), key=standing, reverse=True)
 
 
-def delivered(of: ArmStatus | CampaignStatus) -> Counts:
+def delivered(of: ArmStatus | CampaignStatus) -> CountFigures:
     """Its counts without imported history."""
     if not (imported := of.get("imported")):
         return of
@@ -148,7 +148,7 @@ def delivered(of: ArmStatus | CampaignStatus) -> Counts:
     }
 
 
-def counts_of(impressions: int, clicks: int, conversions: int, millionths: int) -> Counts:
+def counts_of(impressions: int, clicks: int, conversions: int, millionths: int) -> CountFigures:
     return {"impressions": impressions, "clicks": clicks, "conversions": conversions, "revenue": millionths / 1e6}
 
 
@@ -207,7 +207,7 @@ def _best(beliefs: Beliefs) -> Floats:
     return best
 
 
-def _sums(totals: Totals, cuts: list[int]) -> list[Counts]:
+def _sums(totals: Totals, cuts: list[int]) -> list[CountFigures]:
     columns = np.array([[0, *column] for column in (*(c.tolist() for c in totals[:3]), totals.revenue)], object)
     return [counts_of(*sums) for sums in np.diff(columns.cumsum(axis=1)[:, cuts]).T.tolist()]
 

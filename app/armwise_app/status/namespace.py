@@ -57,7 +57,7 @@ def busiest_first(summaries: Mapping[str, Summary]) -> list[tuple[str, Summary]]
 
 
 def without_imports(view: View, summaries: Mapping[str, Summary]) -> dict[str, Summary]:
-    """The same few summaries, with only what was delivered."""
+    """The summaries less their imported history. This reads whole campaigns, so give it few."""
     changed = view.about(name for name, summary in summaries.items() if summary.revision)
     snapshot = view.snapshot(name for name, about in changed.items() if about.imports)
     imported, delivered = Totals.from_source(snapshot.evidence, Source.IMPORT), dict(summaries)

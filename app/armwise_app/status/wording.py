@@ -6,7 +6,7 @@ from typing import NamedTuple
 from armwise.schema.campaign import Goal
 from armwise_app import formats
 from armwise_app.charts import duration
-from armwise_app.status.campaigns import ArmFigures, CampaignStatus, Counts, DelayStatus
+from armwise_app.status.campaigns import ArmFigures, CampaignStatus, CountFigures, DelayStatus
 from armwise_app.status.lift import Lift
 
 WITHOUT_BIDS = "Share now is for a request with no context or bids. Chance best does not allow for bids either."
@@ -51,7 +51,7 @@ def sells(campaign: CampaignStatus) -> bool:
     return campaign["goal"] != "clicks" or campaign["conversions"] > 0
 
 
-def count_cells(counts: Counts, with_sales: bool) -> dict[str, object]:
+def count_cells(counts: CountFigures, with_sales: bool) -> dict[str, object]:
     """Cells by their headings, here and below."""
     sales = {"Conversions": counts["conversions"], "Revenue": formats.money(counts["revenue"])}
     return {"Impressions": counts["impressions"], "Clicks": counts["clicks"], **(sales if with_sales else {})}
@@ -69,7 +69,7 @@ def estimate_cells(arm: ArmFigures, goal: Goal) -> dict[str, object]:
     }
 
 
-def counts_in_words(counts: Counts, with_sales: bool) -> str:
+def counts_in_words(counts: CountFigures, with_sales: bool) -> str:
     parts = [formats.counted(counts["impressions"], "impression"), formats.counted(counts["clicks"], "click")]
     if with_sales:
         parts += [formats.counted(counts["conversions"], "conversion"), f"{formats.money(counts['revenue'])} revenue"]

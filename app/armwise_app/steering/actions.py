@@ -22,7 +22,7 @@ Arms = Annotated[list[Name], Meta(min_length=1, max_length=MAX_ARMS)]
 Values = Annotated[dict[str, Any], Meta(max_length=100, description="Settings by name, as in a campaign file.")]
 
 
-class Plan(NamedTuple):
+class PlannedChange(NamedTuple):
     change: Control
     done: str  # what to tell the operator once it is in the log
 
@@ -34,11 +34,11 @@ class Action(Struct, tag_field="action", tag=str.lower, forbid_unknown_fields=Tr
 
     needs_campaign: ClassVar[bool] = True
 
-    def plan(self, known: Known) -> Plan:
+    def plan(self, known: Known) -> PlannedChange:
         raise NotImplementedError
 
-    def _configure(self, done: str, **change: Any) -> Plan:
-        return Plan(Configure(self.campaign, by=self.by, **change), done)
+    def _configure(self, done: str, **change: Any) -> PlannedChange:
+        return PlannedChange(Configure(self.campaign, by=self.by, **change), done)
 
     def _require(self, known: Known, arms: Iterable[str]) -> None:
         choices = known.settings.arms or known.arms
@@ -54,7 +54,7 @@ class Create(Action):
 
     needs_campaign: ClassVar[bool] = False
 
-    def plan(self, known: Known) -> Plan:
+    def plan(self, known: Known) -> PlannedChange:
         wanted = validated(Campaign, self.settings, f"campaign {self.campaign!r}")
         given = wanted.model_dump(mode="json", include=set(self.settings))
         if known == Known():
@@ -69,7 +69,7 @@ class Set(Action):
 
     settings: Values
 
-    def plan(self, known: Known) -> Plan:
+    def plan(self, known: Known) -> PlannedChange:
         return self._configure(f"Changed campaign {self.campaign}.", set=self.settings)
 
 
@@ -78,7 +78,7 @@ class Add(Action):
 
     arms: Arms
 
-    def plan(self, known: Known) -> Plan:
+    def plan(self, known: Known) -> PlannedChange:
         return self._configure(f"Added {listed(self.arms)} to {self.campaign}.", add=self.arms)
 
 
@@ -87,7 +87,7 @@ class Pause(Action):
 
     arms: Arms
 
-    def plan(self, known: Known) -> Plan:
+    def plan(self, known: Known) -> PlannedChange:
         self._require(known, self.arms)
         warning = "" if known.live.difference(self.arms) else " No arm is live now, so callers get their fallback."
         return self._configure(f"Paused {listed(self.arms)} in {self.campaign}.{warning}", pause=self.arms)
@@ -98,7 +98,7 @@ class Resume(Action):
 
     arms: Arms
 
-    def plan(self, known: Known) -> Plan:
+    def plan(self, known: Known) -> PlannedChange:
         self._require(known, self.arms)
         return self._configure(f"Resumed {listed(self.arms)} in {self.campaign}.", resume=self.arms)
 
@@ -108,7 +108,7 @@ class Pin(Action):
 
     arm: Name
 
-    def plan(self, known: Known) -> Plan:
+    def plan(self, known: Known) -> PlannedChange:
         self._require(known, [self.arm])
         return self._configure(f"Pinned {self.campaign} to {self.arm}.", set={"pin": self.arm})
 
@@ -116,37 +116,37 @@ class Pin(Action):
 class Unpin(Action):
     """Hand traffic back to the policy."""
 
-    def plan(self, known: Known) -> Plan:
+    def plan(self, known: Known) -> PlannedChange:
         return self._configure(f"Unpinned {self.campaign}.", set={"pin": None})
 
 
 class Stop(Action):
     """Stop all choosing. Callers get their fallback, and events still count."""
 
-    def plan(self, known: Known) -> Plan:
+    def plan(self, known: Known) -> PlannedChange:
         return self._configure(f"Stopped campaign {self.campaign}.", set={"stopped": True})
 
 
 class Start(Action):
     """Choose again after a stop."""
 
-    def plan(self, known: Known) -> Plan:
+    def plan(self, known: Known) -> PlannedChange:
         return self._configure(f"Started campaign {self.campaign}.", set={"stopped": False})
 
 
 class Reset(Action):
     """Forget what a campaign has learned and delivered, and keep its settings."""
 
-    def plan(self, known: Known) -> Plan:
+    def plan(self, known: Known) -> PlannedChange:
         warning = "" if known.settings.arms else " It declares no arms, so it has none until events name some."
-        return Plan(events.Reset(self.campaign, self.by), f"Reset campaign {self.campaign}.{warning}")
+        return PlannedChange(events.Reset(self.campaign, self.by), f"Reset campaign {self.campaign}.{warning}")
 
 
 class Delete(Action):
     """Remove a campaign, with its counts, reports and history."""
 
-    def plan(self, known: Known) -> Plan:
-        return Plan(events.Delete(self.campaign), f"Deleted campaign {self.campaign}.")
+    def plan(self, known: Known) -> PlannedChange:
+        return PlannedChange(events.Delete(self.campaign), f"Deleted campaign {self.campaign}.")
 
 
 AnyAction = Create | Set | Add | Pause | Resume | Pin | Unpin | Stop | Start | Reset | Delete

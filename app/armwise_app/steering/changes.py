@@ -22,7 +22,7 @@ from armwise.storage.pending import Pending, add_pending, drop_pending
 from armwise.storage.store import Store
 from armwise.storage.view import View
 from armwise_app.steering.actions import Action
-from armwise_app.steering.known import Known, after, known_campaigns, unknown_campaign
+from armwise_app.steering.known import Known, after, known_campaigns, required_campaign
 from armwise_app.steering.wording import taken_down
 
 _WAIT_S = 5.0
@@ -54,9 +54,7 @@ class Steering:
         return known_campaigns(self.view, names)
 
     def require(self, name: str) -> Known:
-        if not (known := self.known([name]).get(name)):
-            raise unknown_campaign(self.view, name)
-        return known
+        return required_campaign(self.view, name)
 
     def perform(self, action: Action) -> Receipt:
         name = action.campaign
@@ -67,7 +65,8 @@ class Steering:
             if action.if_revision is not None and not is_repeat:
                 if action.if_revision != known.revision:
                     raise Conflict(name)
-                # The consumer settles a race between servers. Past pending changes, its revision is only our forecast.
+                # The consumer checks the revision too, which settles a race between servers. While changes are
+                # pending, ours is only a forecast of the consumer's, so it is not sent.
                 if isinstance(change, Configure) and not known.pending:
                     change.if_revision = known.revision
             positions, notes = self._append([change], {name: known})
@@ -86,7 +85,7 @@ class Steering:
         """Returns where the changes are in the log, and the notes on them that Redis has."""
         changes = self._signed(changes)
         notes = [_note(change, known.get(change.campaign, Known())) for change in changes]
-        # A note lapses with the next model, so have one published even if its change is rejected.
+        # Clients obey a note until they get a newer model. Ask for one, in case the consumer rejects the change.
         refits = [Refit(note.campaign) for note in notes if note.pause or note.stopped]
         positions = control.publish(self.log, self.store, [*changes, *refits])
         offsets, by_home = dict(positions), defaultdict(list)
@@ -104,7 +103,7 @@ class Steering:
         self, changes: Sequence[Control], positions: list[Position], notes: list[Pending], done: str
     ) -> Receipt:
         applied, in_force = False, bool(notes) and all(note.in_force for note in notes)
-        with suppress(ArmwiseError):  # as above
+        with suppress(ArmwiseError):  # the log has the changes, even if Redis is away
             applied = control.wait_until_applied(self.view, positions, _WAIT_S)
             for partition in dict(positions):
                 if head := self.view.head(partition):

@@ -53,6 +53,12 @@ def known_campaigns(view: View, names: Iterable[str]) -> dict[str, Known]:
     return found
 
 
+def required_campaign(view: View, name: str) -> Known:
+    if not (known := known_campaigns(view, [name]).get(name)):
+        raise unknown_campaign(view, name)
+    return known
+
+
 def after(known: Known | None, change: Line) -> Known | None:
     """The campaign after a change, where None is no campaign."""
     current = known or Known()

@@ -6,11 +6,11 @@ from msgspec import Struct
 
 from armwise.schema.events import decode
 from armwise.storage.view import View
-from armwise_app.steering.known import Known, known_campaigns, unknown_campaign
+from armwise_app.steering.known import Known, required_campaign
 from armwise_app.steering.wording import describe_change, describe_pending
 
 
-class Entry(Struct):
+class HistoryEntry(Struct):
     """A change. `time` is in epoch milliseconds."""
 
     time: int
@@ -25,16 +25,17 @@ class CampaignState(Struct):
     campaign: str
     revision: int
     settings: dict[str, Any]
-    history: list[Entry]
+    history: list[HistoryEntry]
 
 
 def campaign_state(view: View, name: str) -> CampaignState:
-    if not (known := known_campaigns(view, [name]).get(name)):
-        raise unknown_campaign(view, name)
+    known = required_campaign(view, name)
     return CampaignState(name, known.revision, known.settings.model_dump(mode="json"), history(view, name, known))
 
 
-def history(view: View, name: str, known: Known) -> list[Entry]:
-    applied = [Entry(change.time, change.by, describe_change(change), True) for change in view.history(name)]
-    waiting = [Entry(n.time, getattr(decode(n.change), "by", None), describe_pending(n), False) for n in known.pending]
+def history(view: View, name: str, known: Known) -> list[HistoryEntry]:
+    applied = [HistoryEntry(change.time, change.by, describe_change(change), True) for change in view.history(name)]
+    waiting = [
+        HistoryEntry(n.time, getattr(decode(n.change), "by", None), describe_pending(n), False) for n in known.pending
+    ]
     return applied + waiting

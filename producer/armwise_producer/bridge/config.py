@@ -21,7 +21,7 @@ class _Strict(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
 
-class Source(_Strict):
+class PathOrConstant(_Strict):
     """A field of the record, or a constant. A plain string is short for `field`."""
 
     field: DottedPath | None = None
@@ -47,7 +47,7 @@ def _kind_as_constant(given: Any) -> Any:
     return {"value": given} if given in get_args(Retractable) else given
 
 
-Parts = Annotated[tuple[Source, ...], BeforeValidator(_as_list), Field(min_length=1)]  # of one name or id
+Parts = Annotated[tuple[PathOrConstant, ...], BeforeValidator(_as_list), Field(min_length=1)]  # of one name or id
 
 
 class _Encoding(_Strict):
@@ -72,40 +72,40 @@ class Section(_Encoding):
     timezone: ZoneInfo | None = None
 
 
-class Impressions(Section):
+class ImpressionSection(Section):
     kind = "impressions"
 
     arm: Parts
-    propensity: Source | None = None
+    propensity: PathOrConstant | None = None
     holdout: DottedPath | None = None
     eligible: DottedPath | None = None
-    context: dict[str, Source] = Field({}, max_length=MAX_FEATURES)
-    position: Source | None = None
+    context: dict[str, PathOrConstant] = Field({}, max_length=MAX_FEATURES)
+    position: PathOrConstant | None = None
 
 
-class Clicks(Section):
+class ClickSection(Section):
     kind = "clicks"
 
 
-class Conversions(Section):
+class ConversionSection(Section):
     kind = "conversions"
 
-    order: Source | None = None
-    value: Source | None = None
+    order: PathOrConstant | None = None
+    value: PathOrConstant | None = None
 
 
-class Retractions(Section):
+class RetractionSection(Section):
     kind = "retractions"
 
-    of: Annotated[Source, BeforeValidator(_kind_as_constant)]
-    order: Source | None = None
+    of: Annotated[PathOrConstant, BeforeValidator(_kind_as_constant)]
+    order: PathOrConstant | None = None
 
 
 class Config(_Encoding):
-    impressions: Impressions | None = None
-    clicks: Clicks | None = None
-    conversions: Conversions | None = None
-    retractions: Retractions | None = None
+    impressions: ImpressionSection | None = None
+    clicks: ClickSection | None = None
+    conversions: ConversionSection | None = None
+    retractions: RetractionSection | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

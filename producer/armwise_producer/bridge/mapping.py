@@ -11,7 +11,7 @@ from armwise.config.settings import RegistrySettings
 from armwise.schema.events import LONG_LINE, UNREADABLE, check_size, decode, encode
 from armwise.storage.log import OVERSIZED
 from armwise_producer.bridge.config import Section
-from armwise_producer.bridge.formats.decoder import Decoder, Names
+from armwise_producer.bridge.formats.decoder import Decoder, WantedKeys
 from armwise_producer.bridge.formats.json import JsonDecoder
 from armwise_producer.bridge.paths import paths_in
 from armwise_producer.bridge.registry import Registry, UnknownSchema
@@ -126,7 +126,7 @@ def _map_items(rule: Rule, document: Any, record: bytes, number: int, stamp: int
     return [result for item in items if (result := _map(rule, item, record, number, stamp, now, len(items)))]
 
 
-def decoder_for(section: Section, names: Names) -> Decoder:
+def decoder_for(section: Section, names: WantedKeys) -> Decoder:
     """Avro's and Protobuf's libraries are imported only where they are used."""
     if section.format == "json":
         return JsonDecoder(names)

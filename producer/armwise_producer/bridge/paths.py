@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from armwise_producer.bridge.formats.decoder import Names
+from armwise_producer.bridge.formats.decoder import WantedKeys
 from armwise_producer.bridge.formats.json import parse
 
 Getter = Callable[[Any], Any]
@@ -48,7 +48,7 @@ def getter(path: str, absent: object = None) -> Getter:
     return search if any(step.isdecimal() or step == ITEM_NUMBER for step in steps) else get_nested
 
 
-def unnested(document: dict[str, Any], path: str, names: Names) -> Iterator[dict[str, Any]]:
+def unnested(document: dict[str, Any], path: str, names: WantedKeys) -> Iterator[dict[str, Any]]:
     """A copy of the document for each item of the list at `path`, with that item in the list's place.
 
     Lists on the way there are taken item by item too, so `seatbid.bid` gives every bid of every seat. The copies
@@ -60,7 +60,7 @@ def unnested(document: dict[str, Any], path: str, names: Names) -> Iterator[dict
         yield copy
 
 
-def _unnested(value: Any, steps: list[str], names: Names) -> Iterator[Any]:
+def _unnested(value: Any, steps: list[str], names: WantedKeys) -> Iterator[Any]:
     value = opened(value)
     if type(value) is list and not (steps and steps[0].isdecimal()):
         for item in value:
@@ -122,11 +122,11 @@ def paths_in(value: Any, prefix: str = "") -> Iterator[str]:
 
 
 class Unseen:
-    """Paths that a record may lack, until one has had them. Before that, they may as well be misspelt."""
+    """Optional paths that no record has had yet, and that may therefore be misspelt."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self.paths = {path: getter(path, ABSENT) for path in paths if not path.endswith(RARE)}
-        self.missed: dict[str, bytes] = {}  # for those that have made a difference, the first record that lacked it
+        self.missed: dict[str, bytes] = {}  # by path, the first record for which its absence mattered
 
     def note(self, document: Any, record: bytes, *, matters: bool) -> None:
         for path, get in list(self.paths.items()):

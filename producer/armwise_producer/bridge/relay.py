@@ -18,7 +18,7 @@ from armwise.errors import Gap, Unavailable
 from armwise.schema.events import BridgeReport, encode, now_ms, pack
 from armwise.schema.rejected import Origin, Rejected
 from armwise.storage.log import Log, Publisher, Records, Subscription, home_of
-from armwise_producer.bridge.config import Impressions, Section
+from armwise_producer.bridge.config import ImpressionSection, Section
 from armwise_producer.bridge.features import FeatureFilter, FeatureLookup
 from armwise_producer.bridge.mapping import Mapped, Mapper, Unmapped
 from armwise_producer.bridge.paths import RARE
@@ -39,7 +39,7 @@ _REJECTS_WRITTEN = 100  # of one source record; the others are only counted
 Record = tuple[str, int | None, bytes]  # a topic, a partition, and a value
 
 
-class Outgoing(NamedTuple):
+class MappedBatch(NamedTuple):
     """What a batch of source records has become."""
 
     records: list[Record]
@@ -66,7 +66,7 @@ class Relay:
         self.counts = Counter[str](mapped=0, skipped=0, rejected=0)
         self._log, self._source = log, source or log
         self._mapper = Mapper(sections)
-        mapped = [name for section in sections if isinstance(section, Impressions) for name in section.context]
+        mapped = [name for section in sections if isinstance(section, ImpressionSection) for name in section.context]
         self._features = FeatureFilter(mapped, features)
         self._accept_loss = accept_loss
         self._spans_at_start = source_spans(self._source, self.topic)
@@ -158,7 +158,7 @@ class Relay:
                 return True
         return False
 
-    def _map(self, batches: list[Records]) -> Outgoing:
+    def _map(self, batches: list[Records]) -> MappedBatch:
         self._mapper.decoder.start_batch()
         lines: dict[str, list[bytes]] = defaultdict(list)
         rejects: list[Rejected] = []
@@ -180,7 +180,7 @@ class Relay:
                         report.skipped += 1
         self._features.apply(lines)
         report.mapped = sum(map(len, lines.values()))
-        return Outgoing(self._records(lines, rejects, report), report, rejects[-1].detail if rejects else "")
+        return MappedBatch(self._records(lines, rejects, report), report, rejects[-1].detail if rejects else "")
 
     def _records(self, lines: dict[str, list[bytes]], rejects: list[Rejected], report: BridgeReport) -> list[Record]:
         by_home: dict[int, list[bytes]] = defaultdict(list)
@@ -193,7 +193,7 @@ class Relay:
             records.append((topics.events, home_of(self.topic, self._homes), encode(report)))
         return records
 
-    def _count(self, sent: Outgoing) -> None:
+    def _count(self, sent: MappedBatch) -> None:
         if sent.problem and not self._problem:
             logger.warning("%s: rejecting a record because %r; see `armwise rejected list`", self.topic, sent.problem)
         self._problem = sent.problem or self._problem
@@ -218,5 +218,10 @@ class Relay:
 
 
 def _selection(section: Section) -> list[object]:
+    """Part of the consumer group's name, so any change here makes deployed bridges read their topics again."""
     when = {path.removesuffix(RARE): wanted for path, wanted in section.when.items()}
-    return [type(section).__name__, sorted(when.items()), *([section.each.removesuffix(RARE)] if section.each else [])]
+    return [
+        section.kind.capitalize(),
+        sorted(when.items()),
+        *([section.each.removesuffix(RARE)] if section.each else []),
+    ]

@@ -12,8 +12,15 @@ from msgspec import Raw
 from armwise.schema.events import Click, Conversion, Event, Impression, Retractable, Retraction, encode
 from armwise.schema.limits import EARLIEST_TS, MAX_SKEW_MS
 from armwise_producer.bridge import values
-from armwise_producer.bridge.config import UNITS_PER_SECOND, Conversions, Impressions, Retractions, Section, Source
-from armwise_producer.bridge.formats.decoder import Names
+from armwise_producer.bridge.config import (
+    UNITS_PER_SECOND,
+    ConversionSection,
+    ImpressionSection,
+    PathOrConstant,
+    RetractionSection,
+    Section,
+)
+from armwise_producer.bridge.formats.decoder import WantedKeys
 from armwise_producer.bridge.paths import RARE, Getter, Unseen, getter, has_list, opened, steps_of, unnested
 
 MAX_ITEMS = 10_000  # in the list that `each` names
@@ -41,7 +48,7 @@ class Rule:
         paths = filter(None, (*self.fields, *self.section.when, self.section.each))
         return values.PART_NAMES | {name for path in paths for name in (path.removesuffix(RARE), *steps_of(path))}
 
-    def items(self, document: dict[str, Any], names: Names) -> list[dict[str, Any]]:
+    def items(self, document: dict[str, Any], names: WantedKeys) -> list[dict[str, Any]]:
         """For a section with `each`, the documents that it makes of this one."""
         each = self.section.each or ""
         items = list(islice(unnested(document, each, names), MAX_ITEMS + 1))
@@ -94,17 +101,17 @@ class Rule:
             raise ValueError(f"{what} is {when}; check `ts`, `ts_unit` (now {section.ts_unit}) and `timezone`")
         return int(ts)
 
-    def _required(self, source: Source | str | None) -> Getter:
-        path, constant = (source.field, source.value) if isinstance(source, Source) else (source, None)
+    def _required(self, source: PathOrConstant | str | None) -> Getter:
+        path, constant = (source.field, source.value) if isinstance(source, PathOrConstant) else (source, None)
         return self.fields.setdefault(path, getter(path)) if path else lambda _: constant
 
-    def _optional(self, source: Source | str | None) -> Getter:
+    def _optional(self, source: PathOrConstant | str | None) -> Getter:
         """For a field that a record may lack, as long as some record has it."""
-        if path := source.field if isinstance(source, Source) else source:
+        if path := source.field if isinstance(source, PathOrConstant) else source:
             self.unseen_fields.paths |= Unseen([path]).paths
         return self._required(source)
 
-    def _name(self, parts: Sequence[Source]) -> Callable[[Any], str]:
+    def _name(self, parts: Sequence[PathOrConstant]) -> Callable[[Any], str]:
         if len(parts) > 1:
             readers = [self._name([part]) for part in parts]
             return lambda document: values.joined([read(document) for read in readers])
@@ -113,12 +120,12 @@ class Rule:
 
 
 class ImpressionRule(Rule):
-    def __init__(self, section: Impressions) -> None:
+    def __init__(self, section: ImpressionSection) -> None:
         super().__init__(section)
         self._arm = self._name(section.arm)
         self._context = [(name, self._optional(source)) for name, source in section.context.items()]
         self._unshown = {source.field for source in section.context.values()}
-        readers: dict[str, tuple[Source | str | None, Callable[[Any], Any]]] = {
+        readers: dict[str, tuple[PathOrConstant | str | None, Callable[[Any], Any]]] = {
             "propensity": (section.propensity, lambda value: values.number(value, "the propensity")),
             "holdout": (section.holdout, lambda value: values.converted(value, bool, "the holdout flag")),
             "eligible": (section.eligible, _eligible),
@@ -149,7 +156,7 @@ class ImpressionRule(Rule):
 
 
 class ConversionRule(Rule):
-    def __init__(self, section: Conversions) -> None:
+    def __init__(self, section: ConversionSection) -> None:
         super().__init__(section)
         self._order, self._value = self._optional(section.order), self._optional(section.value)
 
@@ -165,7 +172,7 @@ class ConversionRule(Rule):
 
 
 class RetractionRule(Rule):
-    def __init__(self, section: Retractions) -> None:
+    def __init__(self, section: RetractionSection) -> None:
         super().__init__(section)
         self._of, self._order = self._name([section.of]), self._optional(section.order)
 
@@ -179,11 +186,11 @@ class RetractionRule(Rule):
 
 def rule_for(section: Section) -> Rule:
     match section:
-        case Impressions():
+        case ImpressionSection():
             return ImpressionRule(section)
-        case Conversions():
+        case ConversionSection():
             return ConversionRule(section)
-        case Retractions():
+        case RetractionSection():
             return RetractionRule(section)
     return Rule(section)
 

@@ -35,7 +35,7 @@ def check_paths(log: Log, topic: str, mapper: Mapper) -> None:
             break
     path, record = next(iter(mapper.missed().items()))
     suggestion = did_you_mean(path, mapper.paths_in(record))
-    hint = f"{suggestion} Mend" if suggestion else "mend"
+    hint = f"{suggestion} Correct" if suggestion else "correct"
     raise ArmwiseError(
         f"no recent record of {topic} has {path!r}; {hint} the bridge file, "
         f"or write {path + RARE!r} there if the field is just rare"

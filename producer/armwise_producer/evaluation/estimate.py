@@ -23,7 +23,7 @@ class PolicyEstimate:
     snips: float | None
     effective_rows: float
     doubts: list[Doubt]
-    bounds: Callable[[float], Interval] | None  # given the chance of missing that is allowed
+    bounds: Callable[[float], Interval] | None  # takes the allowed chance of missing the truth
     highest: float = 1.0  # the most that one impression is taken to earn
 
     def interval(self, miss: float = 0.05) -> Interval | None:
@@ -35,7 +35,7 @@ class PolicyEstimate:
 
 
 class Weights(NamedTuple):
-    """Some rows' weights."""
+    """The sum of some rows' weights, and of their squares."""
 
     total: float
     squares: float
@@ -49,7 +49,7 @@ class Weights(NamedTuple):
 
 
 def highest_reward(rewards: Floats) -> float:
-    """Rewards are divided by this, after which a row is part click and part miss."""
+    """Rewards are scaled to between 0 and 1 by this, so that an interval for click rates applies to them."""
     return float(rewards.max()) or 1.0
 
 

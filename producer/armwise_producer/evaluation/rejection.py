@@ -27,7 +27,7 @@ from armwise_producer.evaluation.rewards import Reward
 from armwise_producer.evaluation.runs import Runs, as_seen_by
 from armwise_producer.logs.decisions import DecisionLog
 
-_SALT = 0x5EED_A11  # or a simulated log made with the same seed would be thinned by the very draws that made it
+_SALT = 0x5EED_A11  # keeps these draws independent of those that simulated a log with the same seed
 _GROWTH = 0.03  # the policy refreshes its beliefs whenever its traffic has grown by this much
 _FEWEST_RUNS, _MOST_RUNS = 4, 20  # of each half
 _WORK = 20_000_000  # rows x runs of each half; larger logs get fewer runs
@@ -48,9 +48,7 @@ def replay(log: DecisionLog, policy: PolicyName, reward: Reward, seed: int) -> P
 
     rewards = reward.of(log)
     highest, runs = highest_reward(rewards), Runs(log, contexts, policy, reward, 2 * half)
-    sums = np.zeros(
-        (2 * half, 3)
-    )  # for each run, over the rows kept: of 1, the reward over the highest, and its square
+    sums = np.zeros((2 * half, 3))  # for each run: the rows kept, and the sums of their scaled rewards and squares
     for start, end in pairwise(cuts):
         batch = rows[start:end]
         chances = runs.chances(batch, decisions=expected * len(batch) / len(rows))

@@ -20,11 +20,11 @@ LEARNERS: dict[str, PolicyName] = {policy: policy for policy in POLICIES if poli
 ARM, CAMPAIGN = "arm:", "campaign:"
 CLICKS = Reward()
 
-_HITS_TO_RANK = 200  # a rate from this many is known to a seventh of itself
+_HITS_TO_RANK = 200  # with this many clicks or conversions, a rate is known to within 14%
 
 
 @dataclass(frozen=True)
-class Report:
+class Evaluation:
     rows: int
     clicks: int
     reward: str  # what the estimates are of, for an impression
@@ -42,7 +42,7 @@ def evaluate(
     reward: Reward = CLICKS,
     clip: float | None = None,
     seed: int = 0,
-) -> Report:
+) -> Evaluation:
     """With no `names`, evaluates `uniform` and each arm. `campaigns` has the beliefs of each `campaign:NAME`."""
     if clip is not None:
         log = replace(log, propensity=np.maximum(log.propensity, 1 / clip))
@@ -66,7 +66,7 @@ def evaluate(
     estimators = {name: estimator(name) for name in names or every}  # so that a misspelt name costs no replay
     policies = {name: estimate() for name, estimate in estimators.items()}
     verdict = _verdict(policies, int(np.count_nonzero(rewards)), reward, len(log.arms))
-    return Report(len(log), int(log.click.sum()), reward.name, float(rewards.sum()), policies, *verdict)
+    return Evaluation(len(log), int(log.click.sum()), reward.name, float(rewards.sum()), policies, *verdict)
 
 
 def _verdict(policies: Mapping[str, PolicyEstimate], hits: int, reward: Reward, arms: int) -> tuple[str | None, str]:

@@ -35,7 +35,7 @@ class Target(NamedTuple):
 
 
 class Weighting:
-    """A log summed for each place in its eligible sets, after which a policy costs nothing for each row."""
+    """Sums a log once for each arm of each eligible set, so that estimating a policy needs no pass over the rows."""
 
     def __init__(self, log: DecisionLog, rewards: Floats) -> None:
         self._log, self._highest = log, highest_reward(rewards)

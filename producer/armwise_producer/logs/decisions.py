@@ -62,7 +62,7 @@ def read_decisions(log: LogTable, *, timed: bool, features: Sequence[str] = ()) 
     if len(stray := np.flatnonzero(choice < 0)):
         raise ArmwiseError(
             f"{log.table.sheet.name}, row {numbers[stray[0]]}: arm {arms[arm[stray[0]]]!r} is not among the row's "
-            "eligible arms; mend the list or remove the row"
+            "eligible arms; correct the list or remove the row"
         )
     context = {key.removeprefix(CONTEXT): Feature([*texts], values.pop(key)) for key, texts in details.values.items()}
     return DecisionLog(arms, sets, choice, features=context, **values)

@@ -92,7 +92,7 @@ class SummaryRows:
 
 
 def check_arms(table: Table, by_arm: pl.DataFrame) -> None:
-    """Watches for totals that pass for arms."""
+    """Refuses a subtotal that was read as an arm, and notes an arm that may be the grand total."""
     totals = {arm: (shown, clicked) for arm, shown, clicked in by_arm.select("arm", "impressions", "clicks").rows()}
     everything = by_arm["impressions"].sum(), by_arm["clicks"].sum()
     for arm, (shown, clicked) in totals.items():

@@ -64,7 +64,7 @@ def by_arm(totals: pl.DataFrame) -> pl.DataFrame:
 
 
 def _sum_log(log: LogTable, names: ArmNumbers, details: Details) -> pl.DataFrame:
-    """Watches for a table of totals whose impressions go by another name."""
+    """Sums a log, and warns if it looks like a table of totals whose column of impressions has another name."""
     table, hint = log.table, "if this is a table of totals, name its column of impressions with --impressions"
     if log.layout.clicks is None and (reward := log.column("reward")) is not None:
         sample = table.sample_batch(reward)

@@ -168,7 +168,7 @@ def _parse(cells: pl.Series, form: str) -> pl.Series:
 
 
 def _plausible(times: pl.Series) -> pl.Series:
-    """A log is of the past, give or take a clock. That tells a number's unit, and 2024013112 from seconds in 2034."""
+    """From 2000 to a year from now. This range tells a number's unit, and that 2024013112 is no epoch time."""
     return times.is_between(EARLIEST_TS, now_ms() + 366 * _DAY).fill_null(False)
 
 

@@ -7,7 +7,7 @@ from armwise.errors import ArmwiseError
 from armwise.schema.events import UNREADABLE
 from armwise_producer.bridge.registry import Registry, Schema
 
-Names = frozenset[str] | None  # the keys that matter, at any depth; a decoder may leave out the others. None is all
+WantedKeys = frozenset[str] | None  # at any depth, or None for all; a decoder may leave out the others
 Read = Callable[[bytes], Any]
 
 HEADER_BYTES = 5  # the registry's framing: a zero byte, and the schema's id
@@ -32,7 +32,7 @@ class SchemaDecoder(Decoder):
     format: str
     query: tuple[tuple[str, str], ...] = ()  # asks the registry for the schema in the form that `compile` takes
 
-    def __init__(self, registry: Registry, names: Names) -> None:
+    def __init__(self, registry: Registry, names: WantedKeys) -> None:
         self.names = names
         self._registry = registry
         self._readers: dict[bytes, Read] = {}

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import msgspec
 
 from armwise.schema.events import UNREADABLE
-from armwise_producer.bridge.formats.decoder import HEADER_BYTES, Decoder, Names, is_framed
+from armwise_producer.bridge.formats.decoder import HEADER_BYTES, Decoder, WantedKeys, is_framed
 
 MAX_DOCUMENTS = 100_000  # in one record
 
@@ -18,7 +18,7 @@ _LINE_WITH_AN_OBJECT = re.compile(rb'^[ \t]*\{[ \t]*"', re.MULTILINE)
 
 
 class JsonDecoder(Decoder):
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: WantedKeys) -> None:
         self._parse = msgspec.json.Decoder(_keeping(names)).decode
 
     def decode(self, value: bytes) -> Sequence[Any]:
@@ -76,7 +76,7 @@ def _bounded(documents: list[Any]) -> list[Any]:
     return documents
 
 
-def _keeping(names: Names) -> Any:
+def _keeping(names: WantedKeys) -> Any:
     """The type of any JSON value, in whose objects msgspec skips all other keys. That is several times as fast."""
     if names is None or not all(map(str.isascii, names)):  # msgspec does not find a TypedDict's key unless it is ASCII
         return Any

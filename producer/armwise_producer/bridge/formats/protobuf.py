@@ -14,7 +14,7 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message_factory import GetMessageClass
 
-from armwise_producer.bridge.formats.decoder import Names, Read, SchemaDecoder
+from armwise_producer.bridge.formats.decoder import Read, SchemaDecoder, WantedKeys
 from armwise_producer.bridge.registry import Schema
 from armwise_producer.bridge.values import shortest_float
 
@@ -102,7 +102,7 @@ class _Converter:
     `MessageToDict` would convert every field, slowly, and fail on an `Any` whose type the schema does not import.
     """
 
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: WantedKeys) -> None:
         self._names = names
         self._defaults: Callable[[Any], dict[str, Any]] = cache(self._defaults_of)
         self._converter = cache(self._converter_of)
