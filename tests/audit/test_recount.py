@@ -15,7 +15,7 @@ from armwise.storage import buckets
 from armwise.storage.cells import ALL_CONTEXTS, Source
 from armwise.storage.counts import Measure
 from armwise_consumer.tools.audit.campaigns import Context
-from armwise_consumer.tools.audit.counts import Counts
+from armwise_consumer.tools.audit.counts import BucketTotals
 from tests.audit.logs import (
     DELETE,
     RESET,
@@ -194,7 +194,7 @@ def test_past_the_limits_an_impression_counts_with_less_of_its_context(world, mo
 
 @given(st.integers(0, 10**12), st.integers(0, 11), st.integers(-300_000, 10**11))
 def test_its_buckets_are_those_of_the_storage(since, digits, age):
-    counts = Counts()
+    counts = BucketTotals()
     counts.clock = START + since
     size = age % 10**digits
     time, clock = np.array([counts.clock - min(age, size)]), np.array([counts.clock])
@@ -204,7 +204,7 @@ def test_its_buckets_are_those_of_the_storage(since, digits, age):
 
 
 def test_its_counts_do_not_grow_with_the_traffic():
-    counts = Counts()
+    counts = BucketTotals()
     for counts.clock in range(START, START + 86_400_000, 4000):
         counts.add_timed(1, 0, Source.POLICY, Measure.IMPRESSIONS, counts.clock, 1)
     assert len(counts._totals) < 300

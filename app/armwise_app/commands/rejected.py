@@ -53,7 +53,7 @@ def resend(settings: Settings, file: BinaryIO) -> None:
         click.echo(f"Events sent to {log.topics.events}: {sum(map(len, campaigns.values())):,}")
 
 
-def _print_reasons(reasons: list[rejects.Reason]) -> None:
+def _print_reasons(reasons: list[rejects.ReasonGroup]) -> None:
     print_table(["Reason", "Counter", "Events"], [(r.reason, r.counter, r.events) for r in reasons], text_columns=2)
     for reason in reasons:
         click.secho(f"\n{printable(reason.reason)}", bold=True)

@@ -26,7 +26,7 @@ _EVENT_TYPES = frozenset(get_args(Event))
 _LINES_AT_ONCE = 512  # the objects of so many events stay in cache while their parts are taken out
 
 
-class Decoder:
+class LineDecoder:
     """Decodes one partition's lines."""
 
     def __init__(self, head: Head, rejects: Rejects) -> None:

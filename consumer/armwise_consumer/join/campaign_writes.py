@@ -7,12 +7,12 @@ import numpy as np
 from armwise.storage import layout
 from armwise.storage.store import Command
 from armwise_consumer.join.campaign import ArmTotals, CampaignState, erasure
-from armwise_consumer.join.counts import Counts
+from armwise_consumer.join.counts import CountWriter
 from armwise_consumer.join.registry import CLOCKS, CampaignRegistry
 from armwise_consumer.join.waiting import WaitingEvents
 
 
-def campaign_writes(registry: CampaignRegistry, counts: Counts, waiting: WaitingEvents) -> list[Command]:
+def campaign_writes(registry: CampaignRegistry, counts: CountWriter, waiting: WaitingEvents) -> list[Command]:
     """Everything that has changed since this was last called."""
     writes, changed_arms = counts.settle()
     for campaign, start in registry.new_contexts.items():

@@ -15,7 +15,7 @@ from armwise.storage.counts import Measure, Rows
 from armwise.storage.layout import Change
 from armwise_consumer.join.campaign import DEFAULTS, CampaignState
 from armwise_consumer.join.cell_numbers import CellNumbers
-from armwise_consumer.join.counts import Counts
+from armwise_consumer.join.counts import CountWriter
 from armwise_consumer.join.registry import NO_CAMPAIGN, CampaignRegistry
 
 _HISTORY_LENGTH = 200
@@ -23,7 +23,7 @@ _NAMES_IN_HISTORY = 20
 
 
 class Controls:
-    def __init__(self, registry: CampaignRegistry, cell_numbers: CellNumbers, totals: Counts) -> None:
+    def __init__(self, registry: CampaignRegistry, cell_numbers: CellNumbers, totals: CountWriter) -> None:
         self._registry, self._cell_numbers, self._counts = registry, cell_numbers, totals
         self.changed_campaigns: set[str] = set()  # the next commit must publish or withdraw their models
 

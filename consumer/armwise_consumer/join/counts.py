@@ -20,7 +20,7 @@ _RUNS_AT_ONCE = 8  # of impressions; so many stay in cache
 ChangedArms = dict[CampaignState, dict[int, ArmTotals]]
 
 
-class Counts:
+class CountWriter:
     def __init__(self, registry: CampaignRegistry) -> None:
         self._registry = registry
         self._impressions: list[tuple[Ints, Ints, Ints]] = []  # campaigns' rows, cells and times

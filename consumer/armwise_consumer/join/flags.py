@@ -6,7 +6,7 @@ import numpy as np
 
 from armwise.arrays import Bools, Ints
 from armwise.storage.counts import Rows
-from armwise_consumer.join.counts import Counts
+from armwise_consumer.join.counts import CountWriter
 
 HAPPENED = 1  # the click, or the conversion, has come
 RETRACTED = 2  # it was taken back, which may be known first
@@ -14,7 +14,7 @@ IMPRESSION_RETRACTED = 4
 DELAY_SHIFT = 3
 
 
-def count_changes(totals: Counts, before: Ints, after: Ints, rows_of: Callable[[Ints], Rows]) -> Ints:
+def count_changes(totals: CountWriter, before: Ints, after: Ints, rows_of: Callable[[Ints], Rows]) -> Ints:
     """Count each that has now happened, and take back each that has now both happened and been retracted.
 
     Returns the change in each one's net count.

@@ -32,7 +32,7 @@ from armwise_consumer.join.campaign import CampaignState
 from armwise_consumer.join.campaign_writes import campaign_writes
 from armwise_consumer.join.cell_numbers import REFUSED, CellNumbers
 from armwise_consumer.join.controls import Controls
-from armwise_consumer.join.counts import Counts
+from armwise_consumer.join.counts import CountWriter
 from armwise_consumer.join.deleted import DeletedNames
 from armwise_consumer.join.observer import Observer
 from armwise_consumer.join.open import Opened, OpenImpressions
@@ -46,7 +46,7 @@ _PADDED_BYTES = 1024  # a longer event waits without its unknown fields
 _UNMATCHED_PER_COMMIT = 30_000
 
 
-class Columns(NamedTuple):
+class EventColumns(NamedTuple):
     """Events, one array for each of their parts."""
 
     event: Ints  # its index in the batch
@@ -57,8 +57,8 @@ class Columns(NamedTuple):
     log_time: Ints
     deadline: Ints
 
-    def take(self, which: Ints | slice) -> "Columns":
-        return Columns._make(column[which] for column in self)
+    def take(self, which: Ints | slice) -> "EventColumns":
+        return EventColumns._make(column[which] for column in self)
 
 
 class Join:
@@ -70,7 +70,7 @@ class Join:
         self._observer = observer or Observer()
         campaigns = [CampaignState.load(name, campaign) for name, campaign in saved.campaigns.items()]
         self.registry = CampaignRegistry(saved.head, campaigns, DeletedNames(saved.deleted))
-        self.counts = Counts(self.registry)
+        self.counts = CountWriter(self.registry)
         self._cell_numbers = CellNumbers(self.registry)
         self.controls = Controls(self.registry, self._cell_numbers, self.counts)
         self._tables = {name: ExpiringTable(name, table) for name, table in saved.tables.items()}
@@ -144,7 +144,7 @@ class Join:
             self._run(rest.take(slice(end)), batch)
             rest = rest.take(slice(end, None))
 
-    def _columns(self, batch: Batch) -> Columns:
+    def _columns(self, batch: Batch) -> EventColumns:
         columns, numbers = self.registry.columns, self._cell_numbers.of(batch)
         for index in np.flatnonzero(numbers == REFUSED).tolist():
             detail = "events can start no more campaigns or arms here; declare a real one with `armwise campaign`"
@@ -156,7 +156,7 @@ class Join:
         for index in np.flatnonzero(campaign == NO_CAMPAIGN).tolist():
             salt[index] = salt_of(batch.campaign(index))
         log_time, lifetime = batch.lines.log_times[batch.rows], columns.lifetime[campaign]
-        all_columns = Columns(
+        all_columns = EventColumns(
             event=np.arange(len(numbers)),
             key=batch.ids ^ salt,
             campaign=campaign,
@@ -167,7 +167,7 @@ class Join:
         )
         return all_columns.take(np.flatnonzero(numbers != REFUSED)) if (numbers == REFUSED).any() else all_columns
 
-    def _first_claim(self, run: Columns) -> int:
+    def _first_claim(self, run: EventColumns) -> int:
         """The place of the first impression that an event waits for, or else the run's last place.
 
         A run has events wait before it has impressions claim them. Near the limit on waiting events that could turn
@@ -184,7 +184,7 @@ class Join:
                 return place
         return last
 
-    def _run(self, run: Columns, batch: Batch) -> None:
+    def _run(self, run: EventColumns, batch: Batch) -> None:
         count, is_outcome = len(run.event), run.cell < 0
         self._counters.received += count
 
@@ -209,13 +209,13 @@ class Join:
         if len(joined := np.flatnonzero(is_outcome & (since_opening > 0))):
             self._settle(run.take(joined), opened.take(group[joined]), batch)
 
-    def _may_be_repeats(self, run: Columns, batch: Batch) -> Bools:
+    def _may_be_repeats(self, run: EventColumns, batch: Batch) -> Bools:
         """The impressions that are as old as one that has expired, and are not marked as a backfill."""
         old: Bools = (run.cell >= 0) & (run.ts <= self.registry.columns.expired_watermark[run.campaign])
         old[old] = [bytes(cast(Impression, event).backfill) != b"true" for event in batch.events(run.event[old])]
         return old
 
-    def _open_impressions(self, new: Columns, batch: Batch) -> Opened:
+    def _open_impressions(self, new: EventColumns, batch: Batch) -> Opened:
         opened = Opened(np.column_stack([new.key, new.ts, new.cell]), new.deadline)
         self.open.hot.add(*opened)
         self._observer.opened(batch, new.event, opened.entries, new.log_time, new.deadline)
@@ -230,7 +230,7 @@ class Join:
             self._outcomes.settle(outcomes, self.open.find(key))
         return opened
 
-    def _count_duplicates(self, repeats: Columns, first: Ints) -> None:
+    def _count_duplicates(self, repeats: EventColumns, first: Ints) -> None:
         """One id with two arms means that a retry was given another answer, and its click may go to the wrong arm."""
         self._counters.duplicate += len(repeats.event)
         generation = cells.generation_of(first)
@@ -250,7 +250,7 @@ class Join:
             self._rejects.add(*batch.source(index), Reason.FORGOTTEN, detail)
             self.registry.note_rejected(batch.campaign(index))
 
-    def _settle(self, run: Columns, opened: Opened, batch: Batch) -> None:
+    def _settle(self, run: EventColumns, opened: Opened, batch: Batch) -> None:
         places = run.event.tolist()
         decoded = cast(list[Outcome], batch.events(run.event))
         outcomes = Outcomes(decoded, run.key, run.ts, run.log_time, run.campaign, lambda i: batch.source(places[i]))

@@ -12,7 +12,7 @@ from armwise.schema import limits
 from armwise.schema.events import Conversion, Outcome, Retraction, millionths
 from armwise.storage import counts
 from armwise.storage.counts import Measure
-from armwise_consumer.join.counts import Counts
+from armwise_consumer.join.counts import CountWriter
 from armwise_consumer.join.flags import DELAY_SHIFT, HAPPENED, IMPRESSION_RETRACTED, RETRACTED, count_changes
 from armwise_consumer.join.observer import Observer
 from armwise_consumer.join.registry import signed
@@ -40,8 +40,8 @@ def orders_key(key: Ints, ts: Ints, cell: Ints) -> Ints:
     return key ^ (ts * 0x2545F4914F6CDD1D + cell) * 0x5851F42D4C957F2D
 
 
-class Orders:
-    def __init__(self, table: ExpiringTable, totals: Counts, observer: Observer) -> None:
+class OrderJoin:
+    def __init__(self, table: ExpiringTable, totals: CountWriter, observer: Observer) -> None:
         self._table, self._counts, self._observer = table, totals, observer
 
     def apply(

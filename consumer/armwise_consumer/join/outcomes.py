@@ -19,11 +19,11 @@ from armwise.storage.counts import Measure
 from armwise.storage.layout import Counters
 from armwise_consumer.ingest.rejects import Reason, Rejects
 from armwise_consumer.join import deadlines
-from armwise_consumer.join.counts import Counts
+from armwise_consumer.join.counts import CountWriter
 from armwise_consumer.join.flags import DELAY_SHIFT, HAPPENED, IMPRESSION_RETRACTED, RETRACTED, count_changes
 from armwise_consumer.join.observer import Observer
 from armwise_consumer.join.open import Opened, OpenImpressions
-from armwise_consumer.join.orders import OrderResult, Orders
+from armwise_consumer.join.orders import OrderJoin, OrderResult
 from armwise_consumer.join.registry import NO_CAMPAIGN, CampaignRegistry
 from armwise_consumer.join.table import CELL, KEY, STATE, TS, ExpiringTable
 
@@ -52,14 +52,14 @@ class OutcomeJoin:
         self,
         counters: Counters,
         registry: CampaignRegistry,
-        totals: Counts,
+        totals: CountWriter,
         rejects: Rejects,
         clicked: ExpiringTable,
         orders: ExpiringTable,
         observer: Observer,
     ) -> None:
         self._counters, self._registry, self._counts, self._rejects = counters, registry, totals, rejects
-        self._clicked, self._orders, self._observer = clicked, Orders(orders, totals, observer), observer
+        self._clicked, self._orders, self._observer = clicked, OrderJoin(orders, totals, observer), observer
 
     def settle(self, outcomes: Outcomes, opened: Opened) -> Bools:
         """Count each outcome whose impression is known. Returns which have to wait for theirs."""

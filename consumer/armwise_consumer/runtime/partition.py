@@ -7,7 +7,7 @@ from armwise.schema.rejected import Rejected
 from armwise.storage.log import Records
 from armwise.storage.store import Command
 from armwise_consumer.cold.impressions import Read, read_nothing
-from armwise_consumer.ingest.decode import Decoder
+from armwise_consumer.ingest.decode import LineDecoder
 from armwise_consumer.ingest.lines import Lines
 from armwise_consumer.ingest.rejects import Rejects
 from armwise_consumer.ingest.routing import Bundle, route
@@ -35,7 +35,7 @@ class Partition:
         self._topic = topic
         self.head = saved.head
         self._rejects = Rejects(self.head)
-        self._decoder = Decoder(self.head, self._rejects)
+        self._decoder = LineDecoder(self.head, self._rejects)
         self.join = Join(saved, self._rejects, read)
         self.models = Models(self.head, self.join, modelled)
 

@@ -21,7 +21,7 @@ _read_rejected = msgspec.json.Decoder(Rejected).decode
 
 
 @dataclass
-class Reason:
+class ReasonGroup:
     reason: str
     counter: str
     events: int = 0
@@ -47,12 +47,12 @@ def rejected_events(log: Log) -> Iterator[Rejected]:
                     yield rejected
 
 
-def by_reason(log: Log) -> list[Reason]:
+def by_reason(log: Log) -> list[ReasonGroup]:
     """The commonest first."""
-    reasons: dict[tuple[str, str], Reason] = {}
+    reasons: dict[tuple[str, str], ReasonGroup] = {}
     for rejected in rejected_events(log):
         key = rejected.reason, rejected.counter
-        reason = reasons.get(key) or reasons.setdefault(key, Reason(*key))
+        reason = reasons.get(key) or reasons.setdefault(key, ReasonGroup(*key))
         reason.events += 1
         if reason.events <= _EXAMPLES:
             reason.examples.append(rejected)

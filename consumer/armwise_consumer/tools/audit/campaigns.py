@@ -23,7 +23,7 @@ from armwise.schema.events import (
 from armwise.storage.cells import LAST_ARM, NO_ARM, NO_GENERATION, PLAIN_CONTEXT, Source
 from armwise.storage.counts import Measure
 from armwise.storage.layout import OTHER_SET
-from armwise_consumer.tools.audit.counts import Counts
+from armwise_consumer.tools.audit.counts import BucketTotals
 
 CLOCKS = "first", "impression_clock", "click_clock", "conversion_clock", "expired_watermark"
 
@@ -80,7 +80,7 @@ class Generation:
     contexts: dict[Context, int] = field(default_factory=lambda: {Context(): PLAIN_CONTEXT})
     cells: dict[Cell, Cell] = field(default_factory=dict)  # so that open impressions share one copy of each
     imports: set[str] = field(default_factory=set)
-    counts: Counts = field(default_factory=Counts)
+    counts: BucketTotals = field(default_factory=BucketTotals)
     conflicts: int = 0
     first: int = 0
     impression_clock: int = 0

@@ -47,7 +47,7 @@ class Total(Struct, gc=False):
         return abs(self.distances - other.distances) <= error and abs(self.squares - other.squares) <= error * width
 
 
-class Counts:
+class BucketTotals:
     def __init__(self) -> None:
         self.clock = 0  # the campaign's bucket clock
         self._totals: dict[tuple[int, int, int, int, int], Total] = {}  # by the fields of a `Bucket`

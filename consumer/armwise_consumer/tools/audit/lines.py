@@ -31,7 +31,7 @@ class Places:
         return zip(numbers, numbers, strict=True)
 
 
-class Lines:
+class LineReader:
     def __init__(self, topic_id: str) -> None:
         self._topic_id = topic_id
         self.highest: dict[str, Place] = {}  # the last place that each source has forwarded from

@@ -13,7 +13,7 @@ from armwise_consumer.join.saved import TABLE_WIDTHS, SavedPartition
 from armwise_consumer.join.table_storage import JOURNAL, SavedTable
 from armwise_consumer.recovery.reading import PartitionReader
 from armwise_consumer.tools.audit import stored
-from armwise_consumer.tools.audit.table import Digest, Entry
+from armwise_consumer.tools.audit.table import Digest, TableEntry
 from armwise_consumer.tools.progress import Progress
 
 _CAMPAIGNS_PER_READ = 100  # Redis serves nobody else meanwhile
@@ -89,7 +89,7 @@ def _tables(store: Store, partition: int, head: Head, progress: Progress) -> Tab
         now = _read_head(*store.read(partition, [_HEAD]))
         return (now.offset, now.cold_impressions) == (head.offset, head.cold_impressions)
 
-    def open_impressions() -> Iterator[tuple[int, Entry]]:
+    def open_impressions() -> Iterator[tuple[int, TableEntry]]:
         yield from stored.open_impressions(saved)
         for number, segment in enumerate(takewhile(lambda _: stood_still(), saved.segments), 1):
             progress(f"Reading partition {partition} from Redis: segment {number:,} of {len(saved.segments):,}")

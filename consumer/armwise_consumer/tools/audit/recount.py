@@ -29,18 +29,18 @@ from armwise.storage.counts import Measure
 from armwise.storage.layout import Bridged, Counters
 from armwise.storage.log import Records, home_of
 from armwise_consumer.tools.audit.campaigns import Campaigns, Cell, Generation, Invalid
-from armwise_consumer.tools.audit.lines import Lines, Place, Places
-from armwise_consumer.tools.audit.table import Entry, Table
+from armwise_consumer.tools.audit.lines import LineReader, Place, Places
+from armwise_consumer.tools.audit.table import SpillingTable, TableEntry
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-class OpenImpression(Entry):
+class OpenImpression(TableEntry):
     ts: int
     cell: Cell
 
 
-class Action(Struct, gc=False):
+class ClickOrOrder(Struct, gc=False):
     """A click or an order. Its retraction may come before it."""
 
     happened: bool = False
@@ -53,32 +53,32 @@ class Action(Struct, gc=False):
         return self.happened and not self.retracted
 
 
-class ClickedImpression(Entry):
+class ClickedImpression(TableEntry):
     """An impression that has had a click, a conversion or a retraction."""
 
     ts: int
     cell: Cell
-    click: Action
+    click: ClickOrOrder
     retracted: bool = False
 
 
-class Orders(Entry):
+class ImpressionOrders(TableEntry):
     """Those of one impression."""
 
-    by_name: dict[str, Action]  # by the hash of the order, in hexadecimal
+    by_name: dict[str, ClickOrOrder]  # by the hash of the order, in hexadecimal
 
 
-class WaitingEvent(Struct, gc=False):
+class EarlyEvent(Struct, gc=False):
     event: Outcome
     ts: int
     log_time: int
     deadline: int
 
 
-class Waiting(Entry):
+class Waiting(TableEntry):
     """The events that wait for one impression. The deadline is the earliest of theirs."""
 
-    events: list[WaitingEvent]
+    events: list[EarlyEvent]
 
 
 class Recount:
@@ -87,15 +87,19 @@ class Recount:
     def __init__(self, partition: int, homes: int, topic_id: str) -> None:
         self.partition = partition
         self.homes = homes
-        self.lines = Lines(topic_id)
+        self.lines = LineReader(topic_id)
         self.log_time = 0
         self.events = Counters()
         self.conflicts = 0
         self.bridged = Bridged()
         self.campaigns = Campaigns()
-        self.open, self.clicked, self.waiting = Table(OpenImpression), Table(ClickedImpression), Table(Waiting)
-        self.orders = Table(Orders)  # by `_orders_key`, where the others are by fingerprint
-        self.tables: list[Table[Any]] = [self.open, self.clicked, self.orders, self.waiting]
+        self.open, self.clicked, self.waiting = (
+            SpillingTable(OpenImpression),
+            SpillingTable(ClickedImpression),
+            SpillingTable(Waiting),
+        )
+        self.orders = SpillingTable(ImpressionOrders)  # by `_orders_key`, where the others are by fingerprint
+        self.tables: list[SpillingTable[Any]] = [self.open, self.clicked, self.orders, self.waiting]
         self.order_count = 0
         self.waiting_by_campaign: Counter[str] = Counter()
         self.strays: dict[int, Places] = defaultdict(Places)  # lines that belong elsewhere, by their home
@@ -112,7 +116,7 @@ class Recount:
                     self.events.received += 1
                     self.events.invalid += 1
 
-    def wait(self, key: int, event: WaitingEvent) -> None:
+    def wait(self, key: int, event: EarlyEvent) -> None:
         waiting = self.waiting.get(key) or Waiting(event.deadline, [])
         waiting.events.append(event)
         waiting.deadline = min(waiting.deadline, event.deadline)
@@ -180,9 +184,9 @@ class Recount:
             self.events.unmatched += 1
         else:
             self.events.waiting += 1
-            self.wait(key, WaitingEvent(event, ts, self.log_time, self._deadline(event, ts)))
+            self.wait(key, EarlyEvent(event, ts, self.log_time, self._deadline(event, ts)))
 
-    def _stop_waiting(self, waiting: Waiting | None) -> list[WaitingEvent]:
+    def _stop_waiting(self, waiting: Waiting | None) -> list[EarlyEvent]:
         if not waiting:
             return []
         name = waiting.events[0].event.campaign
@@ -204,7 +208,7 @@ class Recount:
         if not entry or (entry.ts, entry.cell) != (impression.ts, impression.cell):  # an id may be used again
             span = timings.life + timings.conversion_window
             deadline = entry.deadline if entry else _round_up(impression.deadline + timings.conversion_window, span)
-            self.clicked.put(key, entry := ClickedImpression(deadline, impression.ts, impression.cell, Action()))
+            self.clicked.put(key, entry := ClickedImpression(deadline, impression.ts, impression.cell, ClickOrOrder()))
 
         if isinstance(event, Retraction) and event.of == "impression":
             self._retract_impression(key, entry)
@@ -215,20 +219,20 @@ class Recount:
         else:
             self._count_action(entry, action, event, delay, log_time)
 
-    def _action_of(self, event: Outcome, key: int, entry: ClickedImpression) -> Action | None:
+    def _action_of(self, event: Outcome, key: int, entry: ClickedImpression) -> ClickOrOrder | None:
         """The click or the order that an event is about. None for one order too many."""
         if isinstance(event, Click) or (isinstance(event, Retraction) and event.of == "click"):
             return entry.click
         if not (orders := self.orders.get(_orders_key(key, entry))):
-            self.orders.put(_orders_key(key, entry), orders := Orders(entry.deadline, {}))
+            self.orders.put(_orders_key(key, entry), orders := ImpressionOrders(entry.deadline, {}))
         name = xxh3_64_hexdigest(b"" if event.order is None else str(event.order).encode())
         if name not in orders.by_name and len(orders.by_name) >= limits.MAX_ORDERS:
             return None
         self.order_count += name not in orders.by_name
-        return orders.by_name.setdefault(name, Action())
+        return orders.by_name.setdefault(name, ClickOrOrder())
 
     def _count_action(
-        self, entry: ClickedImpression, action: Action, event: Click | Conversion, delay: int, log_time: int
+        self, entry: ClickedImpression, action: ClickOrOrder, event: Click | Conversion, delay: int, log_time: int
     ) -> None:
         if action.happened:
             self.events.duplicate += 1
@@ -247,7 +251,7 @@ class Recount:
         if action.counts and not entry.retracted:
             self._add_action(entry, action, 1)
 
-    def _retract_action(self, entry: ClickedImpression, action: Action) -> None:
+    def _retract_action(self, entry: ClickedImpression, action: ClickOrOrder) -> None:
         if action.retracted:
             self.events.duplicate += 1
             return
@@ -269,7 +273,7 @@ class Recount:
             if action.counts:
                 self._add_action(entry, action, -1)
 
-    def _add_action(self, entry: ClickedImpression, action: Action, sign: int) -> None:
+    def _add_action(self, entry: ClickedImpression, action: ClickOrOrder, sign: int) -> None:
         if not (campaign := self._taught_by(entry.cell)):
             return
         counts, (_, arm, context, source) = campaign.counts, entry.cell
@@ -325,7 +329,7 @@ class Recount:
                 orders.deadline = renewed
                 self.orders.put(_orders_key(key, entry), orders)
 
-    def _wait_or_give_up(self, key: int, waiting: WaitingEvent, deadline: int) -> None:
+    def _wait_or_give_up(self, key: int, waiting: EarlyEvent, deadline: int) -> None:
         life = self.campaigns.timings(waiting.event.campaign).life
         if waiting.deadline == deadline and waiting.ts + life > deadline:
             waiting.deadline = _round_up(waiting.ts + life, life)

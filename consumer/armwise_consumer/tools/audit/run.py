@@ -17,7 +17,7 @@ from armwise_consumer.join.saved import SavedPartition
 from armwise_consumer.recovery import gaps
 from armwise_consumer.recovery.checkpoint import read_checkpoints
 from armwise_consumer.tools.audit.compare import differences
-from armwise_consumer.tools.audit.lines import Lines, Place, Places
+from armwise_consumer.tools.audit.lines import LineReader, Place, Places
 from armwise_consumer.tools.audit.readings import Tables, readings
 from armwise_consumer.tools.audit.recount import Recount
 from armwise_consumer.tools.audit.stored import resume
@@ -25,7 +25,7 @@ from armwise_consumer.tools.progress import Progress, no_progress, reporting
 
 
 @dataclass
-class Report:
+class AuditReport:
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     events: int = 0  # that were recounted
@@ -41,10 +41,10 @@ class _Traffic:
     head: Head
     before: dict[str, Place]  # the last arrival from each source before the recount began
     strays: dict[int, Places]
-    lines: Lines
+    lines: LineReader
 
 
-def audit(log: Log, store: Store, progress: Progress = no_progress) -> Report:
+def audit(log: Log, store: Store, progress: Progress = no_progress) -> AuditReport:
     try:
         return _Audit(log, store, progress).run()
     except sqlite3.OperationalError as error:
@@ -57,13 +57,13 @@ class _Audit:
         self._log, self._store, self._topic = log, store, log.topics.events
         self._homes = count_homes(log, store)
         self._topic_id = log.topic_id(self._topic)
-        self._report = Report()
+        self._report = AuditReport()
         self._traffic: dict[int, _Traffic] = {}
         self._resumed: list[int] = []
         self._uncounted: list[int] = []
         self._busy: list[int] = []
 
-    def run(self) -> Report:
+    def run(self) -> AuditReport:
         report = self._report
         for partition in sorted(self._log.spans(self._topic)):
             try:

@@ -16,13 +16,13 @@ from armwise_consumer.recovery.consistency import check_consistency
 from armwise_consumer.tools.audit.campaigns import CLOCKS, Cell, Context, Generation
 from armwise_consumer.tools.audit.counts import Bucket, Total
 from armwise_consumer.tools.audit.recount import (
-    Action,
     ClickedImpression,
+    ClickOrOrder,
+    EarlyEvent,
+    ImpressionOrders,
     OpenImpression,
-    Orders,
     Recount,
     Waiting,
-    WaitingEvent,
 )
 
 _UNSIGNED = 2**64 - 1
@@ -70,21 +70,21 @@ def clicked_impressions(saved: SavedPartition) -> Iterator[tuple[int, ClickedImp
         yield key & _UNSIGNED, ClickedImpression(deadline, ts, _cell(cell), _action(state), retracted)
 
 
-def orders(saved: SavedPartition) -> Iterator[tuple[int, Orders]]:
-    found: dict[int, Orders] = {}
+def orders(saved: SavedPartition) -> Iterator[tuple[int, ImpressionOrders]]:
+    found: dict[int, ImpressionOrders] = {}
     for deadline, key, order, value, state in _entries(saved, layout.ORDERS):
         action = _action(state, None if value < 0 else value)
-        found.setdefault(key & _UNSIGNED, Orders(deadline, {})).by_name[f"{order & _UNSIGNED:016x}"] = action
+        found.setdefault(key & _UNSIGNED, ImpressionOrders(deadline, {})).by_name[f"{order & _UNSIGNED:016x}"] = action
     return iter(found.items())
 
 
 def waiting_events(saved: SavedPartition) -> Iterator[tuple[int, Waiting]]:
-    found: dict[int, list[WaitingEvent]] = {}
+    found: dict[int, list[EarlyEvent]] = {}
     for waiting in sorted(saved.waiting_events(), key=lambda waiting: waiting.serial):
         if not isinstance(event := decode_leniently(waiting.line), Outcome):
             raise ValueError("something other than a click, a conversion or a retraction is waiting")
         found.setdefault(waiting.key & _UNSIGNED, []).append(
-            WaitingEvent(event, waiting.ts, waiting.log_time, waiting.deadline)
+            EarlyEvent(event, waiting.ts, waiting.log_time, waiting.deadline)
         )
     return ((key, Waiting(min(event.deadline for event in events), events)) for key, events in found.items())
 
@@ -125,5 +125,5 @@ def _cell(cell: int) -> Cell:
     return Cell(cells.generation_of(cell), cells.arm_of(cell), cells.context_of(cell), cells.source_of(cell))
 
 
-def _action(state: int, value: int | None = None) -> Action:
-    return Action(bool(state & HAPPENED), bool(state & RETRACTED), state >> DELAY_SHIFT, value)
+def _action(state: int, value: int | None = None) -> ClickOrOrder:
+    return ClickOrOrder(bool(state & HAPPENED), bool(state & RETRACTED), state >> DELAY_SHIFT, value)

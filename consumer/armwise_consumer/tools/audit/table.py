@@ -18,11 +18,11 @@ _SIGNED = -(2**63)  # added to a key, for SQLite
 _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 
 
-class Entry(Struct, gc=False):
+class TableEntry(Struct, gc=False):
     deadline: int
 
 
-Entries = TypeVar("Entries", bound=Entry)
+Entries = TypeVar("Entries", bound=TableEntry)
 
 
 class Digest(NamedTuple):
@@ -32,7 +32,7 @@ class Digest(NamedTuple):
     checksum: int
 
     @classmethod
-    def of(cls, entries: Iterable[tuple[int, Entry | bytes]]) -> "Digest":
+    def of(cls, entries: Iterable[tuple[int, TableEntry | bytes]]) -> "Digest":
         size = checksum = 0
         for key, entry in entries:
             size += 1
@@ -40,7 +40,7 @@ class Digest(NamedTuple):
         return cls(size, checksum)
 
 
-class Table(Generic[Entries]):
+class SpillingTable(Generic[Entries]):
     """An entry that has been put or fetched may be changed in place until the next call. A new deadline takes `put`."""
 
     def __init__(self, kind: type[Entries]) -> None:

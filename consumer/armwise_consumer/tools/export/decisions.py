@@ -18,7 +18,7 @@ from armwise.storage.counts import Measure
 from armwise_consumer.join.orders import orders_key
 from armwise_consumer.join.table import CELL, KEY, TS
 from armwise_consumer.tools.export.eligible import EligibleArms
-from armwise_consumer.tools.export.windows import Feed
+from armwise_consumer.tools.export.windows import FeedHistory
 from armwise_consumer.tools.progress import Progress
 
 _PART_BYTES = 16 << 20
@@ -68,7 +68,7 @@ class Parts:
             self._unsaved, self._unsaved_bytes = [], 0
 
 
-class Decisions:
+class DecisionTables:
     """Those of one generation. Each table names an impression by a `key` and its `time`."""
 
     def __init__(self, folder: Path, eligible: EligibleArms) -> None:
@@ -95,7 +95,7 @@ class Decisions:
         table = _table(impressions, measure=np.full(len(changes), measure), change=changes, amount=amounts)
         self._changes.add(table.filter(pl.col("change") != 0))
 
-    def with_outcomes(self, feeds: dict[Measure, Feed], progress: Progress) -> pl.LazyFrame:
+    def with_outcomes(self, feeds: dict[Measure, FeedHistory], progress: Progress) -> pl.LazyFrame:
         """Each decision with its net counts. On the way, the feeds are told how their events arrived."""
         measure, change, amount = pl.col("measure"), pl.col("change"), pl.col("amount")
         is_click, is_conversion = measure == Measure.CLICKS, measure == Measure.CONVERSIONS

@@ -17,7 +17,7 @@ from armwise.storage.layout import Head
 from armwise.storage.log import Records
 from armwise.storage.view import View
 from armwise_consumer.ingest.batch import Batch
-from armwise_consumer.ingest.decode import Decoder
+from armwise_consumer.ingest.decode import LineDecoder
 from armwise_consumer.ingest.lines import Lines
 from armwise_consumer.ingest.rejects import Rejects
 from armwise_consumer.join.campaign import CampaignState
@@ -25,7 +25,7 @@ from armwise_consumer.join.join import Join
 from armwise_consumer.join.observer import Observer
 from armwise_consumer.join.saved import SavedPartition
 from armwise_consumer.join.table import CELL
-from armwise_consumer.tools.export.decisions import Decisions
+from armwise_consumer.tools.export.decisions import DecisionTables
 from armwise_consumer.tools.export.eligible import EligibleArms
 from armwise_consumer.tools.export.segments import SegmentFiles
 
@@ -36,12 +36,12 @@ class Replay(Observer):
     def __init__(self, name: str, topic: str, head: Head, folder: Path) -> None:
         self._name, self._topic, self.head, self._folder = name, topic, head, folder
         self._rejects = Rejects(head)
-        self._decoder = Decoder(head, self._rejects)
+        self._decoder = LineDecoder(head, self._rejects)
         self._segments = SegmentFiles(folder)
         self._join = Join(SavedPartition(head), self._rejects, self._segments.read, observer=self)
         self._eligible = EligibleArms()
         self._generation = cells.NO_GENERATION
-        self.decisions = Decisions(folder, self._eligible)
+        self.decisions = DecisionTables(folder, self._eligible)
         self.before_reset = 0
 
     @property
@@ -89,7 +89,7 @@ class Replay(Observer):
         if (generation := campaign.generation if campaign else cells.NO_GENERATION) != self._generation:
             self.before_reset += self.decisions.count
             self._generation, self._eligible = generation, self._eligible if campaign else EligibleArms()
-            self.decisions = Decisions(self._folder, self._eligible)
+            self.decisions = DecisionTables(self._folder, self._eligible)
         if campaign:
             self._eligible.steer(campaign.settings, campaign.arms, log_time)
 

@@ -18,9 +18,9 @@ from armwise.storage.layout import Head
 from armwise.storage.log import Log, Span, home_of
 from armwise.storage.store import Store
 from armwise.storage.view import View, has_owner
-from armwise_consumer.tools.export.decisions import Decisions
+from armwise_consumer.tools.export.decisions import DecisionTables
 from armwise_consumer.tools.export.replay import Replay
-from armwise_consumer.tools.export.windows import Feed
+from armwise_consumer.tools.export.windows import FeedHistory
 from armwise_consumer.tools.progress import Progress, no_progress, reporting
 
 _KEEPING_UP_MS = 60_000
@@ -76,10 +76,12 @@ def _unread(head: Head, span: Span, now: int) -> int:
     return 0 if keeping_up else max(span.end - max(head.offset, span.start), 0)
 
 
-def _finished(decisions: Decisions, settings: Campaign, now: int, progress: Progress) -> tuple[pl.LazyFrame, Exported]:
+def _finished(
+    decisions: DecisionTables, settings: Campaign, now: int, progress: Progress
+) -> tuple[pl.LazyFrame, Exported]:
     """Only its time says whether a decision is finished. If a click or a sale could, the rates would read high."""
-    clicks = Feed(millis(settings.window + settings.click_lag))
-    conversions = Feed(millis(settings.conversion_window + settings.click_lag))
+    clicks = FeedHistory(millis(settings.window + settings.click_lag))
+    conversions = FeedHistory(millis(settings.conversion_window + settings.click_lag))
     rows = decisions.with_outcomes({Measure.CLICKS: clicks, Measure.CONVERSIONS: conversions}, progress)
     rows = rows.filter(~pl.col("retracted"))
     expiry = pl.max_horizontal("deadline", pl.col("time") + millis(settings.window + settings.keep))

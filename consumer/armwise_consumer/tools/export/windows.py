@@ -18,7 +18,7 @@ _SURPRISING_EVENTS = 7  # so many expected and none seen happens by chance once 
 _DELAY_STEPS = 1024
 
 
-class Feed:
+class FeedHistory:
     """How a campaign's clicks, or its conversions, have arrived."""
 
     def __init__(self, window: int) -> None:
