@@ -3,7 +3,7 @@
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo test lint faults properties upgrade kafkas oldest bench setup servers pins
+.PHONY: demo test lint faults properties upgrade kafkas oldest newest bench setup servers pins
 
 demo: .venv/.has-armwise
 	$(BIN)/armwise demo
@@ -30,12 +30,24 @@ kafkas: servers
 			tests/adapters/test_kafka.py tests/consumer/test_consume.py || exit; \
 	done
 
-# The tests on the lowest version of each dependency that pyproject.toml allows. The test tools stay at their newest.
+# What leans most on Python and on the dependencies. `make oldest TESTS=tests` runs them all.
+TESTS := tests/adapters/test_log_contract.py tests/adapters/test_store_contract.py tests/consumer/test_consume.py \
+	tests/formats tests/files tests/policies tests/bridge/test_mapping.py tests/web/test_routes.py tests/demo/test_demo.py
+
+# On the lowest version of each dependency that pyproject.toml allows. The test tools stay at their newest.
 oldest: setup
-	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python .venv/oldest
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
 	$(BIN)/uv pip compile pyproject.toml --quiet --extra fast --resolution lowest-direct --no-deps -o .venv/oldest/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv/oldest --constraint .venv/oldest/pins.txt --editable '.[dev]'
-	.venv/oldest/bin/pytest
+	.venv/oldest/bin/pytest $(TESTS)
+
+# On the newest Python that every dependency has wheels for. It comes from conda-forge if micromamba is here, or from uv.
+NEWEST := 3.14
+newest: setup
+	! command -v micromamba >/dev/null || micromamba create -qy -p "$$PWD/.venv/python" -c conda-forge python=$(NEWEST)
+	PATH="$$PWD/.venv/python/bin:$$PATH" $(BIN)/uv venv --quiet --clear --python $(NEWEST) .venv/newest
+	$(BIN)/uv pip install --quiet --python .venv/newest --constraint constraints.txt --editable '.[dev]'
+	.venv/newest/bin/pytest $(TESTS)
 
 # The tests that hold the consumer to the audit's recount, each on 2,000 random logs. `SEED` draws others here too.
 properties: .venv/.has-dev
