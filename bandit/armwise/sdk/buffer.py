@@ -131,7 +131,7 @@ class Buffer:
         with self._lock:
             return len(queue) > 2 or any(record.waiters for record in queue)
 
-    def seal(self, campaign: str, queue: Queue) -> BufferedRecord:
+    def close_first(self, campaign: str, queue: Queue) -> BufferedRecord:
         """The queue's first record, which from now on takes no more lines."""
         with self._lock:
             if len(queue) == 1:

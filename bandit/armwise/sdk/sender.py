@@ -90,7 +90,7 @@ class Sender:
         batch: Queues = {}
         size = 0
         for campaign, queue in queues.items():
-            record = self._buffer.seal(campaign, queue)
+            record = self._buffer.close_first(campaign, queue)
             if batch and size + record.size > _SMALL_RECORD:
                 yield batch
                 batch, size = {}, 0

@@ -25,12 +25,15 @@ class FeatureFilter:
         self._warned: set[str] = set()
 
     def apply(self, lines: dict[str, list[bytes]]) -> None:
-        """Remove undeclared features from each campaign's events. Raises `Unavailable` while Redis is away."""
+        """Remove undeclared features from each campaign's events. Raises `Unavailable` while Redis is away.
+
+        A campaign that Redis does not have keeps all that the file maps, as Redis may be in the middle of a rebuild.
+        """
         if not self._mapped:
             return
         self._refresh(lines.keys())
         for campaign, events in lines.items():
-            if undeclared := self._mapped.difference(self._declared.get(campaign, ())):
+            if undeclared := self._mapped.difference(self._declared.get(campaign, self._mapped)):
                 for feature in sorted(undeclared - self._warned):
                     logger.warning("%r is left out where it is not a campaign's feature, as in %r", feature, campaign)
                 self._warned |= undeclared

@@ -60,7 +60,7 @@ class Relay:
     ) -> None:
         """The topic is read from `source` if that is given, and the events go to `log`.
 
-        `features` says which features campaigns declare. Any other context is left out.
+        `features` says which features campaigns declare. Their other context is left out.
         """
         self.topic = sections[0].topic
         self.counts = Counter[str](mapped=0, skipped=0, rejected=0)
