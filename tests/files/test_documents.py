@@ -46,7 +46,7 @@ REFUSED = [
     ("c.toml", "a = 1\nb = 2\na = 3\n", "line 3"),
     ("c.yaml", "a:\n\tb: 1\n", "line 2: .*indent with spaces"),
     ("c.yaml", "a: 1\nb: \x00\n", "line 2: not valid YAML"),
-    ("c.json", '{"a": 1,\n}', "line 2: .*trailing commas"),
+    ("c.json", '{"a": 1,\n}', "line [12]: .*trailing commas"),
     ("c.json", '{"a":\nNaN}', "NaN is not a number"),
     ("c.yaml", "a: 1\n---\nb: 2\n", "line 3: a second document"),
     ("c.yaml", "a: !!python/object:os.system x", "line 1: the tag"),

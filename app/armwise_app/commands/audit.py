@@ -33,7 +33,7 @@ def audit(settings: Settings, as_json: bool) -> None:
     sys.exit(1 if report.problems else 0)
 
 
-def _print(report: run.Report) -> None:
+def _print(report: run.AuditReport) -> None:
     for problem in report.problems[:_MOST_PROBLEMS]:
         click.secho(printable(problem), fg="red")
     if len(report.problems) > _MOST_PROBLEMS:
