@@ -31,7 +31,7 @@ from armwise_app.reports.periods import Periods
 from armwise_app.steering.known import unknown_campaign
 
 MEANINGS = {
-    "provisional": "events for it can still come, or be retracted",
+    "provisional": "events for these rows can still come, or be retracted",
     "approximate": "armwise 0.1 counted it in spans of time that cross hours and days; only the sum of these is exact",
 }
 

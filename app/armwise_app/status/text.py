@@ -106,6 +106,9 @@ def _print_segments(campaign: CampaignStatus) -> None:
     ]
     if rows:
         print_table(list(rows[0]), [list(row.values()) for row in rows], text_columns=2)
+        click.echo(wording.SEGMENTS_WITHOUT_BIDS)
+    else:
+        click.echo("It has had no impressions yet.")
 
 
 def _label(name: str, arm: ArmFigures) -> object:

@@ -10,6 +10,7 @@ from armwise_app.status.campaigns import ArmFigures, CampaignStatus, CountFigure
 from armwise_app.status.lift import Lift
 
 WITHOUT_BIDS = "Share now is for a request with no context or bids. Chance best does not allow for bids either."
+SEGMENTS_WITHOUT_BIDS = "Share now and Chance best assume equal bids. An arm that is little known gets a larger share."
 
 _SURE, _LIKELY = 0.95, 0.6  # chances of being best
 

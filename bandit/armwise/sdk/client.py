@@ -282,10 +282,8 @@ class Client:
             arms = frozenset(bids) if arms is None else arms.intersection(bids)
         models = self._runtime.models
         try:
-            try:
-                chooser = models.choosers[campaign]
-            except (KeyError, TypeError):
-                chooser = models.chooser(checked_name(campaign, "campaign"))
+            chooser = models.choosers.get(campaign) if type(campaign) is str else None
+            chooser = chooser or models.chooser(checked_name(campaign, "campaign"))
             chooser.used = True
             return chooser.cached.get(arms) or chooser.candidates(arms)
         except (NoSnapshot, NoLiveArm):

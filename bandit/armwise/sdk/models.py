@@ -60,8 +60,8 @@ class ModelCache:
             return chooser
         if self._campaigns.does_not_exist(name):
             raise UnknownCampaign(
-                f"there is no campaign {name!r}; create it with `armwise campaign create` while "
-                "`armwise consume` runs, or pass fallback="
+                f"there is no campaign {name!r}; create it with `armwise campaign create`, wait until "
+                "`armwise consume` has applied that, or pass fallback="
             )
         cause = self._problem or f"Redis has not answered within {FIRST_WAIT:g} s; check that it is up"
         raise NoSnapshot(f"campaign {name!r} is not loaded, and the call has no fallback: {cause}")
