@@ -15,6 +15,7 @@ from armwise.policies.requests import Requests
 from armwise.schema.campaign import POLICIES
 from armwise.schema.events import Configure, ImportedRow, Totals
 from armwise.sdk import memory
+from armwise.sdk.errors import Closed
 from tests.sdk.world import assert_drawn_as_often_as_said, logged, propensities, publish_by_hand
 
 ARMS = {"a": (1000, 50), "b": (1000, 60), "c": (100, 3), "d": (1000, 45)}
@@ -232,3 +233,14 @@ def test_a_refit_shares_the_record_of_the_events_before_it(world):
         pass
     client.load()
     assert set(client.choose_many("suv", 50).arms) == {"a"}
+
+
+def test_a_decision_that_loses_a_race_with_close_says_so(world, by_device):
+    class ClosedMeanwhile(list):
+        def append(self, impression):
+            by_device.close()
+            super().append(impression)
+
+    by_device._runtime.buffer._unencoded = ClosedMeanwhile()
+    with pytest.raises(Closed):
+        by_device.choose("suv")

@@ -18,6 +18,7 @@ from msgspec.json import Encoder
 from armwise.adapters.common import MAX_RECORD_BYTES
 from armwise.errors import ArmwiseError
 from armwise.schema.events import Impression
+from armwise.sdk.errors import Closed
 from armwise.storage.log import Position
 
 _MOST_UNENCODED = 256
@@ -57,6 +58,7 @@ class Buffer:
 
     def __init__(self, capacity: int, on_event: Callable[[], None]) -> None:
         """`on_event` is called under the lock before events are taken, and may raise to refuse them."""
+        self.closed = False  # set this before the last flush
         self._dropped = 0
         self._room = capacity
         self._queues: dict[str, Queue] = {}
@@ -73,11 +75,11 @@ class Buffer:
 
     @property
     def dropped(self) -> int:
-        with self._lock_when_encoded():
+        with self._encode_and_lock():
             return self._dropped
 
     def count(self) -> int:
-        with self._lock_when_encoded():
+        with self._encode_and_lock():
             return sum(record.count for queue in self._queues.values() for record in queue)
 
     def positions(self) -> list[Position]:
@@ -86,32 +88,34 @@ class Buffer:
             return [Position(*position) for position in self._positions.items()]
 
     def queues(self) -> list[tuple[str, Queue]]:
-        with self._lock_when_encoded():
+        with self._encode_and_lock():
             return list(self._queues.items())
 
     def add_impression(self, impression: Impression) -> None:
-        """Most calls only note it. Taking the lock and encoding cost a third as much when done for many at a time."""
+        """Most calls leave it unencoded, since locking and encoding cost a third as much for many at a time."""
         unencoded = self._unencoded
-        if not unencoded:
+        if not unencoded or self.closed:
             with self._lock:
                 self._on_event()
         unencoded.append(impression)
+        if self.closed:  # meanwhile, by another thread, whose last flush may have missed this one
+            raise Closed
         if len(unencoded) >= _MOST_UNENCODED:
             with self._lock:
-                self._encode_noted()
+                self._encode_waiting()
 
     def add_impressions(self, campaign: str, impressions: Iterator[Impression], eligible_bytes: int) -> None:
         """Encode them in pieces that are much smaller than a record, so that each record is nearly full."""
         at_once = _PIECE_BYTES // (eligible_bytes + _USUAL_LINE_BYTES) + 1
         while some := list(islice(impressions, at_once)):
             lines = _encode_lines(some)
-            with self._lock_when_encoded():
+            with self._encode_and_lock():
                 self._on_event()
                 self._add(campaign, lines, len(some))
 
     def add_urgent(self, campaign: str, line: bytes) -> None:
         """Add a line that should be sent without waiting for others to join it."""
-        with self._lock_when_encoded():
+        with self._encode_and_lock():
             self._on_event()
             self._add(campaign, line + b"\n", 1)
             if record := self._filling.get(campaign):
@@ -120,7 +124,7 @@ class Buffer:
     def deliveries(self) -> list[Future[None]]:
         """Futures that end once Kafka has what has been added so far, or has refused it."""
         futures = []
-        with self._lock_when_encoded():
+        with self._encode_and_lock():
             for queue in self._queues.values():
                 futures.append(future := Future[None]())
                 queue[-1].waiters.append(future)
@@ -168,26 +172,26 @@ class Buffer:
 
     def abandon(self, error: ArmwiseError) -> None:
         """Drop everything."""
-        with self._lock_when_encoded():
+        with self._encode_and_lock():
             records = [record for queue in self._queues.values() for record in queue]
             self._queues, self._filling = {}, {}
             self._room += sum(record.size for record in records)
             self._dropped += sum(record.count for record in records)
             _fail_waiters(records, error)
 
-    def _lock_when_encoded(self) -> threading.Lock:
-        """Encode the impressions that have been noted, so that they are in the queues, and return the lock."""
+    def _encode_and_lock(self) -> threading.Lock:
+        """Put the unencoded impressions in their queues, and return the lock."""
         if self._unencoded:
             with self._lock:
-                self._encode_noted()
+                self._encode_waiting()
         return self._lock
 
-    def _encode_noted(self) -> None:
-        noted = sorted(self._unencoded, key=_campaign_of)  # a copy, since other threads append without the lock
-        for campaign, group in groupby(noted, _campaign_of):
+    def _encode_waiting(self) -> None:
+        waiting = sorted(self._unencoded, key=_campaign_of)  # a copy, since other threads append without the lock
+        for campaign, group in groupby(waiting, _campaign_of):
             impressions = list(group)
             self._add(campaign, _encode_lines(impressions), len(impressions))
-        del self._unencoded[: len(noted)]
+        del self._unencoded[: len(waiting)]
 
     def _add(self, campaign: str, lines: bytes, count: int) -> None:
         """Take as many of the `count` lines as there is room for, and drop the rest. Each ends in a newline."""

@@ -29,7 +29,7 @@ class Outbox:
         self._wake = threading.Event()
         self._sender = Sender(log, homes, self.buffer, self._wake)
         self._sending = threading.Lock()
-        self._background, self._closed = background, False
+        self._background = background
         self._thread: threading.Thread | None = None
         self._give_up_at = math.inf  # on the monotonic clock; once it is set, the thread ends as soon as it is done
         self._report_at = 0.0
@@ -58,7 +58,7 @@ class Outbox:
     def close(self, timeout: float) -> None:
         """Flush, report what is lost, and stop."""
         deadline = time.monotonic() + timeout
-        self._closed = True
+        self.buffer.closed = True
         while not self.buffer.is_empty:
             with suppress(ArmwiseError):  # one refused event ends a flush, and must not take the others with it
                 self.flush(max(deadline - time.monotonic(), 0))
@@ -79,7 +79,7 @@ class Outbox:
             _logger.warning("armwise: events were dropped: their client was never flushed or closed")
 
     def _start_thread(self) -> None:
-        if self._closed:
+        if self.buffer.closed:
             raise Closed
         if self._background and self._thread is None:
             # Not a daemon, so that a process waits for it even where `atexit` does not run, as in `multiprocessing`.
