@@ -81,11 +81,20 @@ def test_leaving_in_the_middle_of_a_rebalance_leaves_no_partition_looking_owned(
     assert [has_owner(head) for head in View(twins.store).heads().values()] == [False, False]
 
 
+def test_a_poll_of_very_short_lines_is_cut_by_their_number():
+    offsets = np.arange(40)
+    backlog = Backlog([Records(0, [b"x\n" * 50_000] * 40, offsets, offsets, 40)])
+    sizes = []
+    while backlog:
+        sizes.append(len(backlog.next().values))
+    assert sum(sizes) == 40 and max(sizes) <= 3
+
+
 def test_a_huge_poll_is_applied_in_slices():
     offsets = np.arange(0, 200, 2)
     backlog = Backlog([Records(0, [b"x" * 900_000] * 100, offsets, offsets, 205)])
     slices = [backlog.next() for _ in iter(lambda: bool(backlog), False)]
-    assert max(len(part.values) for part in slices) == 2
+    assert max(len(part.values) for part in slices) == 5
     assert np.concatenate([part.offsets for part in slices]).tolist() == offsets.tolist()
     assert [part.next_offset for part in slices] == [*(part.offsets[0] for part in slices[1:]), 205]
 

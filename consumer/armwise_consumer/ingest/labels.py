@@ -34,7 +34,7 @@ class Labels:
         self._homes, self._home_of_arm = homes, array("q", [0])
         # By campaign. An arm that the policy chose is found by its name alone, which is quicker than by a pair.
         self._arm_numbers: dict[str, dict[str | tuple[str, Source | None], int]] = defaultdict(dict)
-        self._context_numbers: dict[bytes, int] = {}
+        self._context_numbers: dict[bytes, int] = {}  # already shifted
         self._bytes = 0
 
     @property
@@ -43,9 +43,10 @@ class Labels:
         return self._bytes > _MOST_BYTES
 
     def of(self, events: list[Event]) -> list[int]:
-        """The number of each event's arm label, with that of its context label above it, or 0 for none.
+        """For each event, `context << CONTEXT_SHIFT | arm`: its labels' numbers. The context is 0 if there is none.
 
-        This runs for every event, so the usual cases are looked up in place, and only the rest cost a call.
+        This runs for every event, so two usual cases are looked up in place: an impression that the policy chose,
+        without a context and then with one. Any other event, or a label that is new, costs a call.
         """
         arms, contexts, join = self._arm_numbers, self._context_numbers, b"\n".join
         return [

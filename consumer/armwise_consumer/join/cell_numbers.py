@@ -14,7 +14,8 @@ from armwise_consumer.join.registry import NO_CAMPAIGN, CampaignRegistry
 
 REFUSED = -(2**63)  # an impression past a limit on campaigns or arms
 
-_UNKNOWN = 2**63 - 1
+_UNKNOWN = 2**63 - 1  # it also ends the list of pairs, so that a search never runs off the end
+_ROW_SHIFT = 32  # in a pair
 _MOST_PAIRS = 1_000_000
 
 
@@ -45,7 +46,8 @@ class CellNumbers:
         numbers[unknown] = [self._arm(label, labels.arms[label]) for label in batch.arms[unknown].tolist()]
         # An impression that is refused, or is of a deleted campaign, starts no context.
         if len(placed := np.flatnonzero((batch.contexts > 0) & (numbers > 0))):
-            pairs = generation_of(numbers[placed]) << 32 | batch.contexts[placed]
+            rows = generation_of(numbers[placed])
+            pairs = rows << _ROW_SHIFT | batch.contexts[placed]
             numbers[placed] |= cell(0, np.zeros_like(pairs), self._contexts_of(pairs, labels), 0)
         return numbers
 
@@ -86,7 +88,7 @@ class CellNumbers:
 
     def _start_contexts(self, pairs: list[int], labels: Labels) -> list[int]:
         read, registry, numbers = cache(_read_context), self._registry, []
-        for row, label in (divmod(pair, 1 << 32) for pair in pairs):
+        for row, label in (divmod(pair, 1 << _ROW_SHIFT) for pair in pairs):
             campaign = registry.by_generation[registry.columns.generation.item(row)]
             numbers.append(registry.context_number(campaign, *read(labels.contexts[label], campaign.settings.features)))
         return numbers

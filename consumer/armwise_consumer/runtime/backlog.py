@@ -12,6 +12,7 @@ import numpy as np
 from armwise.storage.log import Records
 
 _SLICE_BYTES = 4_000_000
+_LEAST_LINE_BYTES = 32  # a line costs memory however short it is, so it counts for this much; any event is longer
 _CAUGHT_UP_BYTES = 1 << 19  # a poll that brings less has emptied the log
 
 
@@ -34,9 +35,10 @@ class Backlog:
         """Queue the records, and return their size."""
         count, size = len(records.values), sum(map(len, records.values))
         cuts = [0, count]
-        if size > _SLICE_BYTES:
+        lines = np.count_nonzero(np.frombuffer(b"".join(records.values), np.uint8) == ord("\n"))
+        if slices := max(size, _LEAST_LINE_BYTES * int(lines)) // _SLICE_BYTES:
             ends = np.cumsum(np.fromiter(map(len, records.values), np.int64, count))
-            even = np.linspace(0, size, size // _SLICE_BYTES + 2)[:-1]
+            even = np.linspace(0, size, slices + 2)[:-1]
             cuts = sorted({0, count, *np.searchsorted(ends, even).tolist()})
         self._slices.extend(part(records, start, end) for start, end in pairwise(cuts))
         return size
