@@ -3,19 +3,25 @@
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo test lint faults properties upgrade kafkas oldest newest bench setup servers pins
+.PHONY: demo test lint short-faults faults properties upgrade kafkas oldest newest bench setup servers pins
 
 demo: .venv/.has-armwise
 	$(BIN)/armwise demo
 
+# Many tests wait on timers and servers, so three workers suit two cores.
+PYTEST := pytest --numprocesses 3 --dist loadfile
 test: setup
-	$(BIN)/pytest
+	$(BIN)/$(PYTEST)
 
 lint: .venv/.has-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+# Each kind of fault once, on three brokers.
+short-faults: servers
+	$(BIN)/pytest -m long tests/faults
 
 # Ten million events through a hundred faults. `make faults SEED=7` draws others.
 SEED := 1
@@ -39,7 +45,7 @@ oldest: setup
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
 	$(BIN)/uv pip compile pyproject.toml --quiet --extra fast --resolution lowest-direct --no-deps -o .venv/oldest/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv/oldest --constraint .venv/oldest/pins.txt --editable '.[dev]'
-	.venv/oldest/bin/pytest $(TESTS)
+	.venv/oldest/bin/$(PYTEST) $(TESTS)
 
 # On the newest Python that every dependency has wheels for. It comes from conda-forge if micromamba is here, or from uv.
 NEWEST := 3.14
@@ -47,7 +53,7 @@ newest: setup
 	! command -v micromamba >/dev/null || micromamba create -qy -p "$$PWD/.venv/python" -c conda-forge python=$(NEWEST)
 	PATH="$$PWD/.venv/python/bin:$$PATH" $(BIN)/uv venv --quiet --clear --python $(NEWEST) .venv/newest
 	$(BIN)/uv pip install --quiet --python .venv/newest --constraint constraints.txt --editable '.[dev]'
-	.venv/newest/bin/pytest $(TESTS)
+	.venv/newest/bin/$(PYTEST) $(TESTS)
 
 # The tests that hold the consumer to the audit's recount, each on 2,000 random logs. `SEED` draws others here too.
 properties: .venv/.has-dev

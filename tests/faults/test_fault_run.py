@@ -1,4 +1,4 @@
-"""The fault run in short. `make faults` is the full one."""
+"""The fault run in short, for `make short-faults`. `make faults` is the full one."""
 
 from contextlib import closing
 
@@ -8,7 +8,7 @@ from tests.faults.kinds import KINDS
 from tests.faults.rig import READERS, Rig, replicated_servers
 from tests.faults.run import plan, run
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.timeout(900), pytest.mark.long]
 
 
 @pytest.fixture(scope="module")

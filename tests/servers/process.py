@@ -13,7 +13,10 @@ from pathlib import Path
 HOST = "127.0.0.1"
 
 # Below the range that outgoing connections draw from, so that a stopped server finds its port still free.
-_ports = iter(random.SystemRandom().sample(range(12_000, 32_000), 20_000))
+# Each of pytest's workers has ports of its own, for the same reason.
+_worker = int(os.getenv("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_own = range(12_000 + _worker, 32_000, int(os.getenv("PYTEST_XDIST_WORKER_COUNT", "1")))
+_ports = iter(random.SystemRandom().sample(_own, len(_own)))
 
 
 def free_port():
