@@ -44,8 +44,8 @@ def against_streams(rig: Rig, impressions: int, repeats: int, *, per_record: int
     rig.fill(10_000, per_record=100)
     streams()  # builds it
     rig.fill(impressions, campaigns=CAMPAIGNS, per_record=per_record, everything=everything)
-    clients = ["confluent", "kafka-python"] if per_record > 1 and not everything else ["confluent"]
-    ours = {f"armwise, {client}": partial(rig.drain, client, 2) for client in clients}
+    client = "kafka-python" if per_record > 1 and not everything else "confluent"
+    ours = {f"armwise, {client}": partial(rig.drain, client, 2)}
     title = f"{'Everything on' if everything else 'Plain'}, {per_record} a record"
     side_by_side(rig, title, {"Kafka Streams": streams} | ours, repeats)
 
@@ -69,7 +69,7 @@ def other_shapes(rig: Rig, impressions: int, repeats: int) -> None:
     for name, shape in shapes.items():
         for repeat in range(repeats):
             if repeat == 0 or "partitioner" in shape:  # forwarding adds to the log
-                rig.fill(impressions, per_record=100, **shape)
+                rig.fill(impressions // 2, per_record=100, **shape)
             rates[name].append(rig.truth["received"] / rig.drain("confluent", 2).seconds)
     print("\nPlain, 100 a record: thousands of events a second")
     base = median(rates["standard"])
