@@ -71,9 +71,10 @@ class Watched:
         self.longest_pause = 0.0
 
     def until(self, reached) -> Head:
-        last, at = None, time.perf_counter()
+        last, at, is_running = None, time.perf_counter(), True
         while not ((head := self._view.head(0)) and reached(head)):
-            assert self._process.poll() is None, "the consumer has exited"
+            assert is_running, "the consumer has exited"
+            is_running = self._process.poll() is None
             if head and head.heartbeat and head.heartbeat != last:
                 if last:
                     self.longest_pause = max(self.longest_pause, time.perf_counter() - at)
@@ -86,8 +87,8 @@ class Watched:
 
 
 @contextmanager
-def consuming(servers: Rig, view: View) -> Iterator[Watched]:
-    with subprocess.Popen(["armwise", "consume"], env=servers.env) as process:
+def consuming(servers: Rig, view: View, *flags: str) -> Iterator[Watched]:
+    with subprocess.Popen(["armwise", "consume", *flags], env=servers.env) as process:
         try:
             yield Watched(process, view)
         finally:
@@ -95,17 +96,23 @@ def consuming(servers: Rig, view: View) -> Iterator[Watched]:
 
 
 def measure(servers: Rig, log: KafkaLog, view: View, count: int) -> None:
+    with consuming(servers, view) as consumer:
+        consumer.until(lambda head: head.heartbeat)
+        empty = resident_bytes(consumer.pid)
     traffic = Traffic(log, count)
     end = traffic.send(count)
     servers.redis.call("CONFIG", "SET", "slowlog-log-slower-than", 20_000, "appendonly", "no")
     with consuming(servers, view) as consumer:
-        consumer.until(lambda head: head.offset >= end and head.checkpoint >= end)
+        consumer.until(lambda head: head.offset >= end)
         time.sleep(6)
         steady, peak = resident_bytes(consumer.pid), resident_bytes(consumer.pid, "VmHWM")
-        print(f"With {count:,} open, bytes for each: {steady / count:.1f} in the consumer, all of it counted, ", end="")
-        print(f"and {servers.redis_bytes() / count:.1f} in Redis. Peak over steady: {peak / steady:.2f}")
-        print(f"Longest time between commits, a checkpoint included: {consumer.longest_pause:.2f} s")
+        print(f"With {count:,} open, bytes for each: {(steady - empty) / count:.1f} in the consumer, ", end="")
+        print(f"beside {empty >> 20} MiB when empty, and {servers.redis_bytes() / count:.1f} in Redis")
+        print(f"Peak over steady: {peak / steady:.2f}. Longest time between commits: {consumer.longest_pause:.2f} s")
         print(f"CPU-seconds for each million impressions: {consumer.cpu_seconds() / count * 1e6:.2f}")
+    with consuming(servers, view, "--drain") as consumer:
+        consumer.until(lambda head: head.checkpoint >= end)
+        print(f"Longest time between commits while checkpointing them: {consumer.longest_pause:.2f} s")
 
     end, started = traffic.send(PER_RECORD), time.perf_counter()
     with consuming(servers, view) as consumer:
