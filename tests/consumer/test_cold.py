@@ -48,7 +48,7 @@ def test_segments_agree_with_a_dict(monkeypatch, widest):
         limits = [2**29, 2**18, 2**14, 4, 2**41] if widest else [3, 10, 1, 1, 1000]
         *parts, ts = rng.integers(limits, size=(len(keys), 5)).T
         entries = np.column_stack([keys, ts + 10**12, cells.cell(*parts)])
-        store.commit(0, None, f"a{step}", segments.add(step % 3, np.array_split(entries, 3)))
+        store.commit(0, None, f"a{step}", segments.add(step % 3, len(entries), np.array_split(entries, 3)))
         model |= {entry[0]: (entry, step % 3) for entry in entries.tolist()}
         if step in (3, 5):
             expired = [entry for some in segments.expire(1, lambda _: True) for entry in some.tolist()]

@@ -118,7 +118,7 @@ class TrappedStore(RedisStore):
 def seal_first_or_last(self):
     """The consumer would pick a deadline that has many impressions, and none of those expires within a run."""
     deadline = random.choice([min, max])(self.hot.deadlines())
-    return self.cold.add(deadline, self.hot.expire(deadline))
+    return self.cold.add(deadline, self.hot.sizes()[deadline], self.hot.expire(deadline))
 
 
 def take_orders():

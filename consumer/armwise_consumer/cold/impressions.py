@@ -87,9 +87,9 @@ class ColdImpressions:
         deadlines = np.array([segment.deadline for segment in segments])[found]
         return which[found], np.column_stack([keys[which[found]], ts, cell]), deadlines
 
-    def add(self, deadline: int, chunks: Iterable[Ints]) -> list[Command]:
-        """Seal entries into a new segment. Returns the writes of its parts, which must come before any `find`."""
-        keys, ts, cell = _sorted_columns(chunks)
+    def add(self, deadline: int, size: int, chunks: Iterable[Ints]) -> list[Command]:
+        """Seal so many entries into a new segment. Returns the writes of its parts, which must come before any `find`."""
+        keys, ts, cell = _sorted_columns(size, chunks)
         number = min(set(range(MAX_SEGMENTS)) - self.segments.keys())
         segment, parts = segment_format.seal(number, deadline, keys.view(np.uint64), ts, cell)
         del ts, cell
@@ -149,16 +149,14 @@ class ColdImpressions:
             yield from replies
 
 
-def _sorted_columns(chunks: Iterable[Ints]) -> list[Ints]:
-    """Keys, times and cells, in the order of the unsigned keys. It goes a column at a time, to spare memory."""
-    pieces: list[list[Ints]] = [[], [], []]
+def _sorted_columns(size: int, chunks: Iterable[Ints]) -> list[Ints]:
+    """Keys, times and cells, in the order of the unsigned keys. It sorts a column at a time, to spare memory."""
+    columns, start = [np.empty(size, np.int64) for _ in range(3)], 0
     for chunk in chunks:
-        for piece, column in zip(pieces, chunk.T, strict=True):
-            piece.append(column.copy())
-    columns: list[Ints] = []
-    while pieces:
-        column = np.concatenate(pieces.pop(0))
-        if not columns:
-            order = column.view(np.uint64).argsort()
-        columns.append(column[order])
+        for column, values in zip(columns, chunk.T, strict=True):
+            column[start : start + len(chunk)] = values
+        start += len(chunk)
+    order = columns[0].view(np.uint64).argsort()
+    for column in columns:
+        column[:] = column[order]
     return columns

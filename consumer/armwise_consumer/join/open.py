@@ -48,4 +48,4 @@ class OpenImpressions:
         """Make one deadline's impressions cold: the earliest of those that have many. Returns its segment's writes."""
         sizes = self.hot.sizes()
         deadline = min(deadline for deadline, size in sizes.items() if 2 * size >= max(sizes.values()))
-        return self.cold.add(deadline, self.hot.expire(deadline))
+        return self.cold.add(deadline, sizes[deadline], self.hot.expire(deadline))
