@@ -88,7 +88,7 @@ class ColdImpressions:
         return which[found], np.column_stack([keys[which[found]], ts, cell]), deadlines
 
     def add(self, deadline: int, size: int, chunks: Iterable[Ints]) -> list[Command]:
-        """Seal so many entries into a new segment. Returns the writes of its parts, which must come before any `find`."""
+        """Seal `size` entries into a segment. Returns the writes of its parts, which must come before any `find`."""
         keys, ts, cell = _sorted_columns(size, chunks)
         number = min(set(range(MAX_SEGMENTS)) - self.segments.keys())
         segment, parts = segment_format.seal(number, deadline, keys.view(np.uint64), ts, cell)
