@@ -18,6 +18,11 @@ hypothesis.settings.register_profile("thorough", untimed, max_examples=2000, der
 hypothesis.settings.load_profile("quick")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Every worker must give a test the same name, and a compressed file holds the time at which it was made."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def servers():
     with common_servers() as servers:
