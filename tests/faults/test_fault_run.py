@@ -23,10 +23,18 @@ def test_counts_are_exact_through_every_kind_of_fault(replicated, seed, reader):
         assert list(run(rig, plan(len(KINDS), seed), events=200_000)) == []
 
 
+def findings(rig, fault):
+    try:
+        yield from run(rig, [fault], events=20_000)
+    except AssertionError as error:
+        yield str(error)
+
+
 @pytest.mark.parametrize(
     ("safeguard", "fault", "finding"),
     [
-        ("fence", "Redis restored from older data", ("arm", "status", "audit")),  # wrong, or too wrong to read
+        # The state is then wrong, or so wrong that a command or the next consumer refuses it as damaged.
+        ("fence", "Redis restored from older data", ("arm", "status", "audit", "a consumer has exited")),
         ("forwarding-check", "consumer killed: forwarded", "counter received"),
         ("dedupe", "scripts flushed", "counter impressions"),
     ],
@@ -34,6 +42,6 @@ def test_counts_are_exact_through_every_kind_of_fault(replicated, seed, reader):
 def test_they_are_not_with_a_safeguard_taken_out(replicated, safeguard, fault, finding):
     with (
         Rig(*replicated, safeguard, seed=0, without=[safeguard]) as rig,
-        closing(run(rig, [fault], events=20_000)) as wrong,
+        closing(findings(rig, fault)) as wrong,
     ):
         assert any(line.startswith(finding) for line in wrong)
